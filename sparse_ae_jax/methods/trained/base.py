@@ -134,7 +134,8 @@ class OptaxMethod(Method):
 
         def revive() -> tuple[Weights, Array]:
             patience = _IDLE_SAMPLES_PER_LATENT * self.width // self.batch_size
-            fresh, chosen = revived(weights, idle >= max(patience, _REVIVAL_PERIOD), seen.residual)
+            dead = idle >= max(patience, _REVIVAL_PERIOD)
+            fresh, chosen = revived(weights, dead, x, seen.residual)
             return fresh, idle * ~chosen
 
         if self.revive:
