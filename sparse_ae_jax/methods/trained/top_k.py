@@ -108,5 +108,14 @@ def cutoff(values: Float[Array, "samples width"], count: Array) -> Float[Array, 
         found = exceeding(middle)
         return jnp.where(found >= count, middle, low), jnp.where(found <= count, middle, high)
 
+    def until_closed(bracket: tuple[Array, Array]) -> Array:
+        return jax.lax.while_loop(is_open, halve, bracket)[0]
+
+    def to_the_last_bit(bracket: tuple[Array, Array]) -> Array:
+        # A GPU would wait for the host at every test of whether to stop.
+        bits = jnp.finfo(values.dtype).nmant
+        return jax.lax.fori_loop(0, bits, lambda _, now: halve(now), bracket)[0]
+
     top = jax.nn.relu(values.max())
-    return jax.lax.while_loop(is_open, halve, (jnp.zeros_like(top), top))[0]
+    widest = jnp.zeros_like(top), top
+    return jax.lax.platform_dependent(widest, cpu=until_closed, default=to_the_last_bit)
