@@ -65,6 +65,10 @@ def with_slope(activation: Activation, a: Array) -> tuple[Array, Array]:
 
 
 def column_sums(matrix: Float[Array, "rows columns"]) -> Float[Array, " columns"]:
-    """The sum over the first axis, as a product: on CPU a sum is several times slower when wide."""
-    # Made from `matrix`, the ones are batched with it, which spares a transpose under `vmap`.
-    return product(0 * matrix[:, 0] + 1, matrix)
+    """The sum over the first axis. On CPU it is a product, several times faster when wide."""
+
+    def as_product(matrix: Array) -> Array:
+        # Made from `matrix`, the ones are batched with it, which spares a transpose under `vmap`.
+        return product(0 * matrix[:, 0] + 1, matrix)
+
+    return jax.lax.platform_dependent(matrix, cpu=as_product, default=lambda same: same.sum(axis=0))

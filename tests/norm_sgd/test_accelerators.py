@@ -51,7 +51,7 @@ def test_kernel_lowers_for_cuda(options):
 def kernel_on_cpu(monkeypatch):
     """Run the kernel's body in Pallas's interpreter, with copies that finish at once."""
 
-    def kernel(body, *, out_type, grid, grid_names, scratch_types):
+    def kernel(body, *, out_type, grid, grid_names, scratch_types, compiler_params):
         def without_scratch(*refs):
             staged = scratch_types[0]
             scratch = pl.MemorySpace.ANY(staged.shape, staged.dtype)
@@ -111,9 +111,8 @@ def test_the_form_follows_the_device_and_the_shape(monkeypatch):
 
 
 def test_a_kernel_is_trusted_only_if_it_agrees_with_xla(monkeypatch):
-    monkeypatch.setitem(forms.FAST, "blocked", forms.FAST["tiled"])
-    monkeypatch.setitem(forms.FAST, "mosaic", forms.FAST["tiled"])
-    assert forms._kernel_agrees.__wrapped__(32, 4, "sampled", False)
+    monkeypatch.setitem(forms.FAST, "mosaic", forms.FAST["blocked"])
+    assert forms._kernel_agrees.__wrapped__("sampled", False)
     monkeypatch.setitem(forms.FAST, "mosaic", lambda neurons, *rest: neurons)
     with pytest.warns(RuntimeWarning, match="differs from the XLA form"):
-        assert not forms._kernel_agrees.__wrapped__(32, 4, "sampled", False)
+        assert not forms._kernel_agrees.__wrapped__("sampled", False)

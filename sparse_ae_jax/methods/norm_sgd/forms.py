@@ -1,21 +1,41 @@
 """Choosing how to run independent neurons, and keeping long runs accurate in float32."""
 
-import functools
 import warnings
+from collections.abc import Callable
+from functools import cache, partial
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
 from sparse_ae_jax.autoencoder import column_sums
 from sparse_ae_jax.methods.method import Span
 from sparse_ae_jax.methods.norm_sgd import blocked, mosaic, rule
 from sparse_ae_jax.methods.norm_sgd.blocked import Block
 from sparse_ae_jax.methods.norm_sgd.rule import Neurons, Numbers
-from sparse_ae_jax.metrics import normalise
+
+
+def _in_xla(
+    take: Callable[..., Neurons],
+    neurons: Neurons,
+    block: Block,
+    span: Span,
+    numbers: Numbers,
+    bias_rule: str,
+) -> Neurons:
+    """`take`, and then at the end of a block the rows' norms restored, as the kernel does too."""
+
+    def restored(neurons: Neurons) -> Neurons:
+        rows, remainder, bias, firings = neurons
+        keep = rule.restoring(column_sums(rows * rows), numbers.norm)
+        return Neurons(*rule.add(rows, remainder, keep[None] * rows), bias, firings)
+
+    neurons = take(neurons, block, span, numbers, bias_rule)
+    return jax.lax.cond(span.stop == len(block), restored, lambda same: same, neurons)
+
 
 FAST = {
-    "tiled": functools.partial(blocked.advance_in_tiles, group=2),
-    "blocked": functools.partial(blocked.advance, group=8),
+    "tiled": partial(_in_xla, partial(blocked.advance_in_tiles, group=2)),
+    "blocked": partial(_in_xla, partial(blocked.advance, group=8)),
     "mosaic": mosaic.advance,
 }
 
@@ -32,28 +52,19 @@ def advance(
         return FAST[form](neurons, block, span, numbers, bias_rule)
 
     def take(neurons: Neurons) -> Neurons:
+        if form == "mosaic" and not mosaic.holds(neurons):
+            return in_form("blocked", neurons)
         if form != "auto":
             return in_form(form, neurons)
-        on_cpu, elsewhere = (functools.partial(in_form, name) for name in ("tiled", "blocked"))
+        on_cpu, elsewhere = (partial(in_form, name) for name in ("tiled", "blocked"))
         return jax.lax.platform_dependent(neurons, cpu=on_cpu, default=elsewhere)
 
     def take_plainly(neurons: Neurons) -> Neurons:
         return take(neurons._replace(remainder=None))._replace(remainder=neurons.remainder)
 
     if neurons.remainder is None:
-        neurons = take(neurons)
-    else:
-        neurons = jax.lax.cond(span.first < COMPENSATED_FROM, take_plainly, take, neurons)
-    ends_block = span.stop == len(block)
-    return jax.lax.cond(ends_block, _renormalised, lambda same, _: same, neurons, numbers.norm)
-
-
-def _renormalised(neurons: Neurons, norm: jax.Array) -> Neurons:
-    """The rule takes the norm as given, so its rounding errors would otherwise add up."""
-    rows, remainder, bias, firings = neurons
-    nothing = jnp.zeros(())
-    keep, _ = rule.rescaled(nothing, nothing, column_sums(rows * rows) / norm**2 - 1)
-    return Neurons(*rule.add(rows, remainder, keep[None] * rows), bias, firings)
+        return take(neurons)
+    return jax.lax.cond(span.first < COMPENSATED_FROM, take_plainly, take, neurons)
 
 
 def choose(width: int, dim: int, bias_rule: str, per_neuron: bool) -> str:
@@ -62,35 +73,29 @@ def choose(width: int, dim: int, bias_rule: str, per_neuron: bool) -> str:
     if device.platform == "cpu":
         return "tiled"
     suits = mosaic.suits(device, width, dim)
-    return "mosaic" if suits and _kernel_agrees(width, dim, bias_rule, per_neuron) else "blocked"
+    return "mosaic" if suits and _kernel_agrees(bias_rule, per_neuron) else "blocked"
 
 
-@functools.cache
-def _kernel_agrees(width: int, dim: int, bias_rule: str, per_neuron: bool) -> bool:
-    """Whether the kernel compiles here and follows the XLA form for a few steps."""
-    rows_key, block_key = jax.random.split(jax.random.key(0))
-    rows = 1.5 * normalise(jax.random.normal(rows_key, (2, width, dim))).mT
-    blocks = normalise(jax.random.normal(block_key, (2, 128, 1 + (bias_rule == "sampled"), dim)))
-    firings = jnp.zeros(width, jnp.int32) if per_neuron else None
-    numbers = Numbers(*jnp.array([1.5, 10.0, 100.0]))
-
-    @functools.partial(jax.jit, static_argnums=0)
-    def trial(form: str, first: int) -> jax.Array:
-        def one(rows: jax.Array, block: Block) -> jax.Array:
-            neurons = Neurons(rows, jnp.zeros_like(rows), jnp.full(width, -0.1), firings)
-            span = Span(*jnp.array([first, 27, 38, 2**20]))
-            scaled = numbers._replace(rate=numbers.rate * (1 + first / numbers.offset))
-            after = advance(form, neurons, block, span, scaled, bias_rule)
-            return jnp.concatenate([after.rows, after.bias[None]])
-
-        return jax.vmap(one)(rows, blocks)
-
+@cache
+def _kernel_agrees(bias_rule: str, per_neuron: bool) -> bool:
+    """Whether the kernel compiles for this card and follows XLA for a few steps of a small case."""
+    width, dim, draw = 2 * mosaic.TILE, 4, np.random.default_rng(0).standard_normal
+    rows, block = draw((dim, width)), draw((128, 1 + (bias_rule == "sampled"), dim)) / dim**0.5
+    rows *= 1.5 / np.linalg.norm(rows, axis=0)
+    firings = np.zeros(width, np.int32) if per_neuron else None
+    neurons = Neurons(*jax.device_put((rows, 0 * rows, np.full(width, -0.1), firings)))
+    span, numbers = Span(*np.int32([0, 90, 128, 128])), Numbers(*np.float32([1.5, 10, 200]))
     try:
-        for first in (0, COMPENSATED_FROM):
-            error = jnp.abs(trial("mosaic", first) - trial("blocked", first)).max(axis=1)
-            # Rounding can tip a neuron at its threshold either way, so allow a stray one.
-            if not jnp.mean(error < 1e-4) >= 0.995:
-                raise ArithmeticError(f"it differs from the XLA form by {error.max():.1e}")
+        found, expected = (
+            np.asarray(
+                jax.jit(FAST[form], static_argnums=4)(neurons, block, span, numbers, bias_rule).rows
+            )
+            for form in ("mosaic", "tiled")
+        )
+        error = np.abs(found - expected).max(axis=0)
+        # Rounding can tip a neuron at its threshold either way, so allow a stray one.
+        if not np.mean(error < 1e-4) >= 0.995:
+            raise ArithmeticError(f"it differs from the XLA form by {error.max():.1e}")
     except Exception as failure:  # Pallas and the driver raise errors of many types.
         warnings.warn(f"not using the Mosaic GPU kernel: {failure}", RuntimeWarning, stacklevel=2)
         return False

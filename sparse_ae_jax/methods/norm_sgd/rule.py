@@ -59,9 +59,15 @@ def independent_descent(
 def rescaled(keep: Array, pull: Array, growth: Array) -> tuple[Array, Array]:
     """The increment keep·w + pull·x, altered to undo a relative `growth` in squared norm."""
     squared = 1.0 + growth
-    stretch = growth / (1.0 + squared * jax.lax.rsqrt(squared))  # Mosaic GPU 0.10 lacks sqrt.
+    length = squared * jax.lax.rsqrt(squared)  # Mosaic GPU 0.10 lacks sqrt.
     # Each ends in a division, which XLA does once a neuron; a product it would redo per weight.
-    return (keep - stretch) / (1.0 + stretch), pull / (1.0 + stretch)
+    return (keep * (1.0 + length) - growth) / (squared + length), pull / length
+
+
+def restoring(squared_length: Array, norm: Array) -> Array:
+    """The multiple of a row that brings it back to `norm`, from which rounding lets it drift."""
+    nothing = 0.0 * squared_length
+    return rescaled(nothing, nothing, squared_length / (norm * norm) - 1.0)[0]
 
 
 def newton_bias(wy: Array, squared_norm: Array) -> Array:
@@ -69,11 +75,11 @@ def newton_bias(wy: Array, squared_norm: Array) -> Array:
     return (1.0 / squared_norm - 1.0) * wy
 
 
-def add(rows: Array, remainder: Array | None, increment: Array) -> tuple[Array, Array | None]:
-    """`rows + increment`, by compensated summation if there is a `remainder` to keep."""
+def add(rows: Array, remainder: Array | None, *terms: Array) -> tuple[Array, Array | None]:
+    """`rows` plus the `terms`, by compensated summation if there is a `remainder` to keep."""
     if remainder is None:
-        return rows + increment, None
-    increment = increment + remainder
+        return sum(terms, rows), None
+    increment = sum(terms, remainder)
     total = rows + increment
     return total, increment - (total - rows)
 
@@ -99,8 +105,8 @@ def update(
         size * term
         for term in independent_descent(wx, code, fires.astype(code.dtype), squared_norm)
     )
-    growth = keep * (2.0 + keep) + pull * (2.0 * (1.0 + keep) * wx + pull * xx) / squared_norm
-    keep, pull = rescaled(keep, pull, growth)
+    from_pull = pull * (2.0 * (1.0 + keep) * wx + pull * xx) * (1.0 / squared_norm)
+    keep, pull = rescaled(keep, pull, keep * (2.0 + keep) + from_pull)
     if bias_rule == "gradient":
         bias = bias + nudge
     else:
