@@ -21,7 +21,8 @@ SHAPES = [(8, 32, 64), (8, 32, 256), (8, 32, 1024), (16, 128, 256)]
 
 
 def suite(options: Options) -> Iterator[Measurement]:
-    steps = 500 if options.quick else 2000
+    # On an accelerator 2,000 steps take a few hundredths of a second.
+    steps = 500 if options.quick else 2000 if jax.default_backend() == "cpu" else 10_000
     for atoms, dim, width in SHAPES[: 1 if options.quick else None]:
         problem, method = planted.Mixture(atoms=atoms, dim=dim), sae.NormSGD(width=width)
         runs = runs_for(width * dim // 32) // (8 if options.quick else 1)

@@ -2,23 +2,25 @@
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 
 import jax
+import numpy as np
 import xarray as xr
 
 import sparse_ae_jax as sae
 from benchmarks.harness import Figures, Measurement, Options, expect, installed, measure
 from benchmarks.sae import common, peers
-from sparse_ae_jax import planted
+from sparse_ae_jax import metrics, planted
 
 
 def suite(options: Options) -> Iterator[Measurement]:
     if jax.default_backend() == "cpu":
         print("skipped sae.accelerator: JAX found no GPU or TPU", file=sys.stderr)
         return
-    yield from many_runs(*((8, 500) if options.quick else (1024, 2000)))
+    yield from many_runs(*((8, 500) if options.quick else (1024, 1000)))
     if not options.quick:
-        yield from synth_sae_bench(planted.synth_sae_bench(), 4096, 20_000)
+        yield from synth_sae_bench(planted.synth_sae_bench(), 4096, 10_000)
 
 
 def many_runs(runs: int, steps: int) -> Iterator[Measurement]:
@@ -33,17 +35,20 @@ def many_runs(runs: int, steps: int) -> Iterator[Measurement]:
     def run() -> xr.Dataset:
         return sae.sweep(problem, method, steps, runs=runs, record_at=[])
 
-    yield measure(table, f"{runs} runs", {}, run, check, work=runs * steps, unit="run-steps")
-    if installed("sae_lens", "sae-lens"):
+    yield measure(
+        table, f"{runs} runs", {}, run, check, repeats=1, work=runs * steps, unit="run-steps"
+    )
+    if installed("torch"):
         x, atoms = common.draw(problem, 256 * steps)
+
+        def check_peer(rows: np.ndarray) -> Figures:
+            mcc = float(metrics.mcc(rows, atoms))
+            expect(mcc > 0.8, f"PyTorch reached an MCC of only {mcc:.3f}")
+            return {"mcc": mcc}
+
+        peer, labels = partial(peers.bare_pytorch, x, 256, 3, steps), {"unit": "run-steps"}
         yield measure(
-            table,
-            "SAELens, one run",
-            {},
-            lambda: peers.saelens("TopK", x, 256, 3, steps, 256),
-            lambda trained: common.scores(common.from_saelens(trained), x[:4096], atoms),
-            work=steps,
-            unit="run-steps",
+            table, "PyTorch, one run", {}, peer, check_peer, repeats=1, work=steps, **labels
         )
 
 

@@ -75,6 +75,27 @@ def saelens_atoms(x: np.ndarray, width: int, active: int, steps: int, seed: int)
     return saelens("TopK", x, width, active, steps, 256, seed).W_dec.detach().cpu().numpy()
 
 
+def bare_pytorch(x: np.ndarray, width: int, active: int, steps: int) -> np.ndarray:
+    """The atoms of a TopK model with nothing but its step: faster than SAELens's, which logs."""
+    import torch
+    from torch.nn.functional import normalize
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    torch.manual_seed(0)
+    rows = normalize(torch.randn(width, x.shape[1], device=device))
+    first = rows, rows, torch.zeros_like(rows[:, 0]), torch.zeros_like(rows[0])
+    encoder, decoder, bias, shift = weights = [each.clone().requires_grad_() for each in first]
+    optimizer = torch.optim.Adam(weights, SAELENS_RATE, fused=True)
+    for batch in torch.from_numpy(x).to(device).split(256)[:steps]:
+        pre = (batch - shift) @ encoder.T + bias
+        values, latents = pre.topk(active)
+        codes = torch.zeros_like(pre).scatter(1, latents, values.relu())
+        optimizer.zero_grad()
+        (codes @ normalize(decoder) + shift - batch).square().sum(1).mean().backward()
+        optimizer.step()
+    return decoder.detach().cpu().numpy()
+
+
 def spams_atoms(x: np.ndarray, width: int, active: int, steps: int, seed: int) -> np.ndarray:
     import spams
 

@@ -12,12 +12,14 @@ STEPS, BATCH_SIZE, WIDTH = 2000, 256, 224
 
 # No default was chosen on these. Each comes with the k that its top-k methods are given.
 PROBLEMS = {
+    "exactly five": (Superposition(atoms=130, dim=72, active_atoms=5, spread=0.3, noise=0.1), 5),
     "independent, noisy": (
-        Superposition(atoms=140, dim=56, probability=4 / 140, spread=0.2, noise=0.1),
-        4,
+        Superposition(atoms=150, dim=60, probability=0.02, spread=0.25, noise=0.15),
+        3,
     ),
-    "correlated Zipf": (
-        Superposition(atoms=112, dim=48, probability=0.25, zipf=0.5, correlation=0.2, spread=0.2),
+    "Zipf": (Superposition(atoms=128, dim=64, probability=0.3, zipf=0.6, spread=0.15), 5),
+    "correlated": (
+        Superposition(atoms=120, dim=52, probability=0.2, zipf=0.45, correlation=0.15, spread=0.2),
         5,
     ),
 }
@@ -50,13 +52,12 @@ def compared(label: str, name: str, *, with_peer: bool = True) -> Iterator[Measu
     def check(model: sae.Model) -> Figures:
         found = common.scores(model, unseen, atoms)
         expect(abs(found["l0"] / active - 1) < 0.1, f"{name} missed its L0 of {active}: {found}")
-        # Correlated atoms tilt the rows of every method past the cosine that counts as recovered.
-        must_recover = "TopK" in name and problem.correlation is None
-        expect(not must_recover or found["recovered"] >= 0.95, f"{name} recovered little: {found}")
+        expect(
+            "TopK" not in name or found["recovered"] >= 0.95, f"{name} recovered little: {found}"
+        )
         if theirs:
             lead = found["lead in mcc"] = found["mcc"] - theirs.figures["mcc"]
-            # Matryoshka is known to trail by more: its row shows by how much.
-            expect(lead >= -0.01 or name == "Matryoshka", f"{name} trails SAELens: {found}")
+            expect(lead >= -0.01, f"{name} trails SAELens: {found}")
         return found
 
     method = getattr(sae, name)(width=WIDTH, active=active)

@@ -1,13 +1,14 @@
 """Time to recover 95% of the atoms, over 16 seeds.
 
 Each tool takes the fewest steps, on a ladder of √2, that are enough on two pilot seeds. Ours is
-timed cold, compilation and drawing the samples included. Each peer gets a process per core,
-already started, with its samples already drawn. scikit-learn is slow enough to get two seeds.
+timed cold, compilation and drawing the samples included: measuring recovery alone, and with all the
+usual measurements. Each peer gets a process per core, already started, with its samples already
+drawn, and measures recovery alone. scikit-learn is slow enough to get two seeds.
 """
 
 import multiprocessing
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -52,15 +53,20 @@ def suite(options: Options) -> Iterator[Measurement]:
 
 
 def ours(width: int, seeds: int, *, cold: bool = True) -> Iterator[Measurement]:
-    def attempt(seeds: int, steps: int) -> np.ndarray:
-        method = sae.TopK(width=width, active=PROBLEMS[width].active_atoms)
-        result = sae.sweep(PROBLEMS[width], method, steps, runs=seeds, record_at=[])
+    method = sae.TopK(width=width, active=PROBLEMS[width].active_atoms)
+    less = [f"-{name}" for name in method.records if name != "recovered"]
+
+    def attempt(seeds: int, steps: int, record: Sequence[str] = less) -> np.ndarray:
+        result = sae.sweep(PROBLEMS[width], method, steps, runs=seeds, record=record, record_at=[])
         return result["recovered"].values[:, -1]
 
     steps = _fewest_steps(attempt)
-    if cold:
+    if not cold:
+        yield _timed("sweep of TopK", attempt, width, seeds, steps)
+        return
+    for subject, record in (("sweep of TopK, cold", less), ("with the usual records, cold", ())):
         jax.clear_caches()
-    yield _timed("sweep of TopK, cold" if cold else "sweep of TopK", attempt, width, seeds, steps)
+        yield _timed(subject, partial(attempt, record=record), width, seeds, steps)
 
 
 def peer(subject: str, width: int, seeds: int) -> Iterator[Measurement]:

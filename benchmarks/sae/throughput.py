@@ -29,8 +29,8 @@ def suite(options: Options) -> Iterator[Measurement]:
     if options.quick:
         yield from compared("BatchTopK", Size(32, 96, 2, 256, 200, 20))
         return
-    for size, names in zip(SIZES, (common.METHODS, ("TopK", "ReLU")), strict=True):
-        for name in names:
+    for size in SIZES:
+        for name in common.METHODS:
             yield from compared(name, size)
 
 

@@ -38,7 +38,7 @@ def sweep(
     steps: Annotated[int | None, typer.Option(help="Steps of each run: 10000.")] = None,
     runs: Annotated[int | None, typer.Option(help="Runs at each point: 64.")] = None,
     seed: Annotated[int | None, typer.Option(help="Seed of the random numbers: 0.")] = None,
-    record: Annotated[str | None, typer.Option(help="More to measure: phi,neuron_bias")] = None,
+    record: Annotated[str | None, typer.Option(help="More to measure, or less: phi,-mcc")] = None,
     chance: Annotated[float, typer.Option(help="Report the least width with this chance.")] = 0.9,
     error: Annotated[float | None, typer.Option(help="Report the steps to this error.")] = None,
     out: common.Out = None,
@@ -64,6 +64,9 @@ def sweep(
     given = {"steps": steps, "runs": runs, "seed": seed, "record": record and record.split(",")}
     arguments = {k: v for k, v in described.items() if k not in ("problem", "method")}
     arguments |= {name: value for name, value in given.items() if value is not None}
+    for needed in ("recovered", "recovery_error"):
+        if f"-{needed}" in arguments.get("record", ()):
+            raise ValueError(f"record cannot leave out {needed}: the summary is made from it")
 
     identity = grid.describe(posed, grid.named(methods)) | arguments | {"runs": None}
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True, default=str).encode()).hexdigest()

@@ -8,8 +8,10 @@ from sparse_ae_jax.experiments import run
 from sparse_ae_jax.problem import Problem
 
 
-def check(problem: Problem, runs: int) -> None:
-    """Refuse a sweep whose runs have nothing to agree on."""
+def check(record: tuple[str, ...], problem: Problem, runs: int) -> None:
+    """Refuse to record agreement where the runs have nothing to agree on."""
+    if "agreement" not in record:
+        return
     if runs < 2:
         raise ValueError("agreement needs at least 2 runs")
     is_given = getattr(problem, "dictionary", None) is not None
@@ -20,10 +22,16 @@ def check(problem: Problem, runs: int) -> None:
         )
 
 
-def between_runs(dictionaries: xr.DataArray) -> xr.DataArray:
-    """The MCC between each run's dictionary and the next run's. The first follows the last."""
-    pairs = dictionaries, dictionaries.roll(run=-1)
-    return xr.apply_ufunc(_mcc, *pairs, input_core_dims=[["neuron", "entry"]] * 2, vectorize=True)
+def added(result: xr.Dataset, record: tuple[str, ...]) -> xr.Dataset:
+    """`result`, with the MCC between each run and the next if `record` asks for it.
+
+    The first run follows the last.
+    """
+    if "agreement" not in record:
+        return result
+    pairs, matrices = (result["dictionary"], result["dictionary"].roll(run=-1)), ["neuron", "entry"]
+    found = xr.apply_ufunc(_mcc, *pairs, input_core_dims=[matrices] * 2, vectorize=True)
+    return result.assign(agreement=found)
 
 
 def _mcc(one: np.ndarray, other: np.ndarray) -> float:

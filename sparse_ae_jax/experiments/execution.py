@@ -8,7 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import jax
@@ -36,17 +36,17 @@ class Execution:
         self._stop = threading.Event()
         self._steps_taken: deque[int] = deque()
         self._blocks_per_call = [1] * len(self.groups)
+        self._x64 = jax.numpy.result_type(float) == np.float64
+        self._compiling: dict[Any, Future[None]] = {}
+        self._lock = threading.Lock()
 
     def run(self, chunks: Sequence[Chunk], workers: int, report: Callable[[int], Any]) -> None:
         """Run `chunks`, telling `report` of each new number of run-steps taken."""
         queue, devices = deque(chunks), jax.local_devices()
-        with ThreadPoolExecutor(workers) as pool:
-            x64 = jax.numpy.result_type(float) == np.float64
+        with ThreadPoolExecutor(workers) as pool, ThreadPoolExecutor(workers) as self._compilers:
             shared = [jax.device_put([g.arrays for g in self.groups], d) for d in devices[:workers]]
             running = [
-                pool.submit(
-                    self._work, queue, devices[i % len(devices)], shared[i % len(devices)], x64
-                )
+                pool.submit(self._work, queue, devices[i % len(devices)], shared[i % len(devices)])
                 for i in range(workers)
             ]
             try:
@@ -68,8 +68,9 @@ class Execution:
                 self.journal.flush()
                 flushed = time.monotonic()
 
-    def _work(self, queue: deque[Chunk], device: Any, arrays: list[Any], x64: bool) -> None:
-        with jax.enable_x64(x64):  # A `with` block in the caller's thread does not reach this one.
+    def _work(self, queue: deque[Chunk], device: Any, arrays: list[Any]) -> None:
+        # A `with` block in the caller's thread does not reach this one.
+        with jax.enable_x64(self._x64):
             while not self._stop.is_set():
                 try:
                     chunk = queue.popleft()
@@ -85,14 +86,16 @@ class Execution:
         ]
         streams = jax.device_put(self.streams[chunk.runs[lanes]], device)
         structure, marks = programs.structure(group), programs.padded(self.marks)
-        progress, facts = programs.start(
-            structure, group.names, len(marks), numbers, arrays, streams
-        )
+        starting = structure, group.names, len(marks), numbers, arrays, streams
+        loop = programs.loop_structure(group)
+        compiled = self._compile_ahead((loop, chunk.size, device), loop, starting, marks)
+        progress, facts = programs.start(*starting)
+        compiled.result()
         block, blocks = 0, run.block_count(group.method, steps)
         if self.journal:
             progress, block = self.journal.saved_progress(chunk, progress)
 
-        loop, saved, reported = programs.loop_structure(group), time.monotonic(), 0
+        saved, reported = time.monotonic(), 0
         while block < blocks:
             began, until = time.monotonic(), min(block + self._blocks_per_call[chunk.group], blocks)
             bounds = np.array([steps, block, until], np.int32)
@@ -119,3 +122,11 @@ class Execution:
         self.table.fill(group.cells[chunk.points], chunk.runs, values)
         if self.journal:
             self.journal.add(chunk, group.cells[chunk.points], values)
+
+    def _compile_ahead(self, kind: Any, *arguments: Any) -> Future[None]:
+        """Compile the loop of each `kind` of chunk in another thread, while this one starts it."""
+        with self._lock:
+            if kind not in self._compiling:
+                task = jax.enable_x64(self._x64)(programs.compile_advance)
+                self._compiling[kind] = self._compilers.submit(task, *arguments)
+            return self._compiling[kind]

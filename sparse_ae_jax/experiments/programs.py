@@ -76,6 +76,15 @@ def advance(
     return jax.vmap(one)(numbers, progress)
 
 
+def compile_advance(loop: Any, starting: tuple[Any, ...], marks: np.ndarray) -> None:
+    """Put `advance` in JAX's caches, for the runs that `start(*starting)` will give."""
+    *_, numbers, arrays, streams = starting
+    progress = jax.tree.map(
+        lambda like: like.update(sharding=streams.sharding), start.eval_shape(*starting)[0]
+    )
+    advance.lower(loop, numbers, arrays, progress, marks, np.zeros(3, np.int32)).compile()
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _start_one(
     structure: Any,

@@ -1,6 +1,6 @@
 """What can be recorded during a run, and when."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -106,14 +106,16 @@ RECORDS: dict[str, Record] = {
     "firing_map": Record(lambda run: run.state.events.assigned, needs_method=NormSGD),
     **{name: _event(name) for name in ("successful_start", "firing_event", "local_event")},
 }
+# What a sweep works out at its end, and the record that it needs of each run.
+ACROSS_RUNS = {"agreement": "dictionary"}
 
 
-def names(method: Method, has_truth: bool, extra: Iterable[str]) -> tuple[str, ...]:
-    """The method's usual measurements that the problem allows, then the `extra` ones."""
-    # A sweep works out agreement from the dictionaries of its runs.
-    extra = ["dictionary" if name == "agreement" else name for name in extra]
+def names(method: Method, has_truth: bool, record: Collection[str]) -> tuple[str, ...]:
+    """The method's usual measurements that the problem allows, as changed by `record`."""
+    for name in record:
+        checks.choice("record", str(name).removeprefix("-"), [*RECORDS, *ACROSS_RUNS])
+    extra = [ACROSS_RUNS.get(name, name) for name in record if not name.startswith("-")]
     for name in extra:
-        checks.choice("record", name, [*RECORDS, "agreement"])
         if RECORDS[name].needs_truth and not has_truth:
             raise ValueError(f"{name} cannot be recorded: it needs a problem with known atoms")
         if not isinstance(method, RECORDS[name].needs_method):
@@ -121,7 +123,8 @@ def names(method: Method, has_truth: bool, extra: Iterable[str]) -> tuple[str, .
     usual = [name for name in method.records if has_truth or not RECORDS[name].needs_truth]
     if isinstance(method, NormSGD) and not has_truth:
         usual += _WITHOUT_TRUTH
-    return tuple(dict.fromkeys([*usual, *extra]))
+    kept = [name for name in usual if f"-{name}" not in record]
+    return tuple(dict.fromkeys([*kept, *extra]))
 
 
 def marks(steps: int, record_at: Iterable[int] | None) -> np.ndarray:

@@ -63,7 +63,7 @@ def train(
         problem: Where the samples come from.
         method: What learns from them.
         steps: How many steps to take; static under `jit`.
-        record: Measurements to keep besides the method's usual ones.
+        record: Measurements to keep besides the method's usual ones. `"-mcc"` leaves one out.
         record_at: The steps at which to measure. By default five per decade.
 
     >>> from sparse_ae_jax import NormSGD, planted

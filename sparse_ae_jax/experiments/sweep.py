@@ -45,7 +45,7 @@ def sweep(
         seed: From 0 to 2³² − 1.
         directory: Where to save as the work goes on. The same call then carries on after any
             interruption, and a call for more runs reuses those that are done.
-        record: Measurements to keep besides each method's usual ones.
+        record: Measurements to keep besides each method's usual ones. `"-mcc"` leaves one out.
         record_at: The steps at which to measure. By default five per decade.
         progress: Whether to show a progress bar. By default, on a terminal.
 
@@ -63,8 +63,7 @@ def sweep(
     marks, methods = records.marks(steps, record_at), grid.named(method)
     posed = grid.posed(problem)
     points = grid.build(posed, methods, steps, extra)
-    if "agreement" in extra:
-        agreement.check(points.groups[0].problem, runs)
+    agreement.check(extra, points.groups[0].problem, runs)
     shapes = [programs.shapes(group, len(programs.padded(marks))) for group in points.groups]
     footprints = [plan.footprint(g, s[0]) for g, s in zip(points.groups, shapes, strict=True)]
     workers, dtype = plan.workers(footprints), jax.numpy.result_type(float)
@@ -84,7 +83,7 @@ def sweep(
         saved = journal.restore(table) if journal else None
         hosts.agree([settings, runs, stages, int(table.done.sum())])
         if saved is not None:
-            return _with_warning(_with_agreement(saved, extra))
+            return _with_warning(agreement.added(saved, extra))
         if runs > (planned := stages[-1].stop if stages else 0):
             sizes = [
                 plan.chunk_size(
@@ -101,7 +100,7 @@ def sweep(
         _execute(execution, stages, workers, progress)
         attrs = {"format_version": VERSION, "seed": seed, "settings": json.dumps(settings)}
         result = table.dataset(marks, attrs | devices.environment())
-        result = _with_agreement(result.assign(_choices(points, stages)), extra)
+        result = agreement.added(result.assign(_choices(points, stages)), extra)
         if journal and jax.process_index() == 0:
             journal.save_result(result, is_all=runs == stages[-1].stop)
         hosts.agree("saved")
@@ -149,12 +148,6 @@ def _choices(points: grid.Grid, stages: Sequence[plan.Stage]) -> dict[str, Any]:
     return {
         name: (tuple(points.axes), np.reshape(each, points.shape)) for name, each in columns.items()
     }
-
-
-def _with_agreement(result: xr.Dataset, record: tuple[str, ...]) -> xr.Dataset:
-    if "agreement" not in record:
-        return result
-    return result.assign(agreement=agreement.between_runs(result["dictionary"]))
 
 
 def _with_warning(result: xr.Dataset) -> xr.Dataset:

@@ -76,6 +76,7 @@ def test_options_override_the_file_and_reach_several_methods():
         (["--coherence", "1.5"], "coherence must be below 1, got 1.5"),
         (["--noise", "nan"], "noise must be finite"),
         (["--widht", "4"], "did you mean width?"),
+        (["--record", "-recovered"], "cannot leave out recovered"),
         (["--norm"], "--norm needs a value"),
         (["--config", "absent.toml"], "absent.toml"),
         (["--out", "."], "already holds files"),

@@ -86,6 +86,12 @@ def test_new_numbers_and_steps_compile_nothing():
     assert programs.advance._cache_size() == compiled[1]
 
 
+def test_a_usual_record_can_be_left_out():
+    result = sae.sweep(Corners(), Sum(width=2), 3, runs=1, record="-recovery_error")
+    assert "recovery_error" not in result
+    assert "recovered" in result
+
+
 def test_samples_depend_on_neither_batching_nor_steps_nor_records(monkeypatch):
     ordered = Sum(width=1, decay=0.99)
 

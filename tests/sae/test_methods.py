@@ -10,6 +10,8 @@ import pytest
 import sparse_ae_jax as sae
 from sparse_ae_jax import planted, settings
 from sparse_ae_jax.methods.trained.gradient import Weights
+from sparse_ae_jax.methods.trained.revival import revived
+from sparse_ae_jax.methods.trained.top_k import cutoff
 
 WIDTH, DIM = 64, 16
 PROBLEM = planted.Superposition(atoms=24, dim=DIM)
@@ -111,6 +113,24 @@ def test_a_dead_latent_is_revived_along_a_residual_that_counts_the_bias_once():
     assert not left.encode(samples())[:, 7].any(), (
         "nothing is revived when no time is left to train it"
     )
+
+
+def test_revival_passes_over_large_samples_and_faint_ones_for_the_most_missed():
+    x = jnp.array([[30.0, 0, 0], [0, 2, 0], [0, 0, 0.1]])
+    residual = jnp.array([[3.0, 0, 0], [0, 1, 0], [0, 0, 0.1]])
+    weights = Weights(None, jnp.zeros(2), jnp.ones((2, 3)), jnp.zeros(3), jnp.zeros(2))
+    fresh, _ = jax.jit(revived)(weights, jnp.array([False, True]), x, residual)
+    assert fresh.decoder.tolist() == [[1, 1, 1], [0, 1, 0]]
+
+
+@pytest.mark.parametrize("form", ["cpu", "default"])
+def test_each_platforms_cutoff_keeps_the_largest(form, monkeypatch):
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda x, **forms: forms[form](x))
+    values = np.random.default_rng(0).normal(size=(32, 50)).astype(np.float32)
+    counts = np.array([1, 7, 400, 1600])
+    levels = jax.jit(jax.vmap(lambda count: cutoff(values, count)))(counts)
+    kept = [(values > level).sum() for level in np.asarray(levels)]
+    assert kept == np.minimum(counts, (values > 0).sum()).tolist()
 
 
 def test_jumprelu_is_sparser_with_a_penalty():

@@ -112,7 +112,7 @@ def _is_ref(node: Any) -> bool:
 def _step(
     held: Any, pair: list[Row], gram: list[Array], index: Array, numbers: Numbers, bias_rule: str
 ) -> Neurons:
-    """One step. `pair` holds its sample and any fresh one; `gram`, their products with the first."""
+    """One step. `pair` holds its sample x and any fresh one; `gram`, their products with x."""
     inner = [_dot(held.rows, sample) for sample in pair]
     products = Products(inner[0], inner[-1], gram[0], gram[-1])
     keep, pull, bias, firings = rule.update(
