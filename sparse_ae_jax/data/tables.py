@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from sparse_ae_jax.data.rows import MIN_ROWS
 from sparse_ae_jax.runtime import memory
 
 _LINES_TO_INSPECT = 100
@@ -56,7 +57,12 @@ def read(path: Path, drop: Collection[str]) -> np.ndarray:
     is_named = len(layout.header) == table.shape[1]
     table.columns = layout.header if is_named else [str(n + 1) for n in range(table.shape[1])]
     table = _without(path, table.dropna(how="all").dropna(how="all", axis=1), drop)
-    return _numbers(path, table, layout.decimal)
+    values = _numbers(path, table, layout.decimal)
+    if len(values) < MIN_ROWS:
+        return values
+    values = values[1:] if not is_named and _starts_with_a_scale(values) else values
+    counts_rows = values.shape[1] > 1 and (np.diff(values[:, 0]) == 1).all()
+    return values[:, 1:] if counts_rows else values
 
 
 def _layout(path: Path, lines: list[str]) -> _Layout:
@@ -80,6 +86,16 @@ def _layout(path: Path, lines: list[str]) -> _Layout:
     raise ValueError(
         f"{path} has no row of numbers in its first {_LINES_TO_INSPECT} lines of UTF-8"
     )
+
+
+def _starts_with_a_scale(values: np.ndarray) -> bool:
+    """Whether the first row is a header of numbers, such as wavelengths or years.
+
+    It then runs one way, as most rows do not, and lies outside most columns' ranges.
+    """
+    runs_one_way = np.abs(np.sign(np.diff(values)).sum(axis=1)) == values.shape[1] - 1
+    is_outside = (values[0] < values[1:].min(axis=0)) | (values[0] > values[1:].max(axis=0))
+    return bool(runs_one_way[0] and runs_one_way.mean() < 0.5 and is_outside.mean() > 0.5)
 
 
 def _without(path: Path, table: pd.DataFrame, drop: Collection[str]) -> pd.DataFrame:

@@ -71,6 +71,18 @@ def test_a_label_beside_numbered_columns_can_be_dropped(tmp_path):
     np.testing.assert_allclose(data.read(tmp_path / "x.csv", drop=["label"]), X)
 
 
+def test_a_header_of_numbers_and_a_column_that_counts_rows_are_not_data(tmp_path):
+    spectra = pd.DataFrame(np.random.default_rng(0).random((30, 5)), columns=range(400, 450, 10))
+    for options in ({}, {"header": False}):
+        spectra.to_csv(tmp_path / "x.csv", index=False, **options)
+        np.testing.assert_allclose(data.read(tmp_path / "x.csv"), spectra)
+    spectra.add_prefix("nm").to_csv(tmp_path / "x.csv", index_label="id")
+    np.testing.assert_allclose(data.read(tmp_path / "x.csv"), spectra)
+    rising = np.cumsum(spectra.to_numpy(), axis=1) + 9 * (np.arange(30) == 0)[:, None]
+    np.savetxt(tmp_path / "x.csv", rising, delimiter=",")
+    np.testing.assert_allclose(data.read(tmp_path / "x.csv"), rising)
+
+
 def test_binary_files(tmp_path):
     np.savez(tmp_path / "x.npz", x=X, labels=X[:, 0])
     np.testing.assert_array_equal(data.read(tmp_path / "x.npz"), X)
