@@ -28,7 +28,9 @@ def _best_seconds(run: Callable[[], object]) -> float:
 def arithmetic_ceiling() -> float:
     """Float32 operations per second in a large matrix product, by the better of XLA and BLAS."""
     size = 1536 if jax.default_backend() == "cpu" else 8192
-    on_host, on_device = np.ones((1536, 1536), np.float32), jnp.ones((size, size), jnp.float32)
+    # Constant entries would draw less power, and let a GPU run faster than real work does.
+    draw = np.random.default_rng(0).random
+    on_host, on_device = draw((1536, 1536), np.float32), jnp.asarray(draw((size, size), np.float32))
     product = jax.jit(lambda a: jnp.matmul(a, a, precision="highest"))
     return max(
         2 * size**3 / _best_seconds(lambda: product(on_device)),

@@ -6,6 +6,7 @@ Two forms give the same results. `Dense` multiplies whole matrices, which suits 
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -146,15 +147,19 @@ def by_density(compute: Callable[[Support], Result], dense: Dense) -> Result:
     return lax.cond(count < capacity, sparse, lambda: compute(dense))
 
 
-def sparse_product(codes: Float[Array, "samples width"], rows: Array) -> Array:
-    """`codes @ rows`, for codes that are mostly zero."""
+def sparse_product(
+    codes: Float[Array, "samples width"], rows: Array, precision: str = "float32"
+) -> Array:
+    """`codes @ rows`, for codes that are mostly zero. A CPU keeps full `precision`."""
 
     @jax.custom_batching.sequential_vmap
     def on_cpu(codes: Array, rows: Array) -> Array:
         support = Dense(codes != 0, (len(rows),), "float32")
         return by_density(lambda form: form.combine(form.take(codes), rows)[0], support)
 
-    return lax.platform_dependent(codes, rows, cpu=on_cpu, default=multiply)
+    return lax.platform_dependent(
+        codes, rows, cpu=on_cpu, default=partial(multiply, precision=precision)
+    )
 
 
 def _packed(mask: Bool[Array, "samples width"]) -> UInt32[Array, "samples words"]:

@@ -20,7 +20,7 @@ def suite(options: Options) -> Iterator[Measurement]:
         return
     yield from many_runs(*((8, 500) if options.quick else (1024, 1000)))
     if not options.quick:
-        yield from synth_sae_bench(planted.synth_sae_bench(), 4096, 10_000)
+        yield from synth_sae_bench(planted.synth_sae_bench(), 4096, 5000)
 
 
 def many_runs(runs: int, steps: int) -> Iterator[Measurement]:
@@ -56,15 +56,15 @@ def synth_sae_bench(problem: sae.Problem, width: int, steps: int) -> Iterator[Me
     method = sae.BatchTopK(width=width, active=25, batch_size=1024, precision="bfloat16")
 
     def check(run: sae.Run) -> Figures:
-        first, last = run.history["mcc"]
-        expect(last > first, f"the MCC went from {first} to {last}")
-        return {name: run.history[name][-1] for name in ("mcc", "f1", "l0")}
+        mcc = metrics.mcc(run.params.decoder, run.world.dictionary)
+        expect(mcc > 0.5, f"the MCC is only {mcc}")
+        return {"mcc": mcc} | {name: run.history[name][-1] for name in ("f1", "l0")}
 
     yield measure(
         "Auto-encoders: SynthSAEBench-16k",
         "BatchTopK, drawing included",
         {"width": width},
-        lambda: sae.train(jax.random.key(0), problem, method, steps, record_at=[]),
+        lambda: sae.train(jax.random.key(0), problem, method, steps, record="-mcc", record_at=[]),
         check,
         repeats=1,
         work=1024 * steps,

@@ -1,5 +1,6 @@
 """Opening a file of samples."""
 
+import math
 import zipfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ from sparse_ae_jax.data.rows import Rows, as_rows
 from sparse_ae_jax.runtime import memory, storage
 
 _TABLES = (".csv", ".tsv", ".txt")
+_NAMED = 5  # A model's checkpoint holds hundreds of arrays.
 
 
 def read(path: storage.PathLike, *, array: str | None = None, drop: Collection[str] = ()) -> Rows:
@@ -76,8 +78,10 @@ def _chosen(arrays: Mapping[str, Any], name: str | None) -> Rows:
     if name is None and len(matrices) == 1:
         name = matrices[0]
     if name not in arrays:
-        held = ", ".join(f"{key} {each.shape}" for key, each in arrays.items()) or "nothing"
-        raise ValueError(f"it holds {held}: name one with array= or --array")
+        by_size = sorted(arrays, key=lambda key: -math.prod(arrays[key].shape))
+        held = ", ".join(f"{key} {arrays[key].shape}" for key in by_size[:_NAMED]) or "nothing"
+        more = f" and {len(arrays) - _NAMED} smaller arrays" if len(arrays) > _NAMED else ""
+        raise ValueError(f"it holds {held}{more}: name one with array= or --array")
     return arrays[name or ""]
 
 

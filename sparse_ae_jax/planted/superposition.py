@@ -15,7 +15,7 @@ from sparse_ae_jax.planted.hierarchy import Forest
 from sparse_ae_jax.problem import Batch, Problem
 from sparse_ae_jax.runtime import checks
 from sparse_ae_jax.settings import array, check_number, static
-from sparse_ae_jax.support import sparse_product
+from sparse_ae_jax.support import PRECISIONS, sparse_product
 
 # Options that mean nothing without another.
 _NEEDS = {
@@ -68,6 +68,8 @@ class Superposition(Problem):
         shift: The length of a constant vector added to every sample.
         noise: The length of the noise.
         noise_kind: `"sphere"` (bounded) or `"gaussian"`, of the same variance.
+        precision: With `probability`, an accelerator adds up atoms by a matrix product, whose
+            factors may be rounded to `"tensorfloat32"` or `"bfloat16"` for speed.
 
     >>> problem = Superposition(atoms=16, dim=8, active_atoms=2)
     >>> world = problem.init(jax.random.key(0))
@@ -100,6 +102,7 @@ class Superposition(Problem):
     shift: float | None = None
     noise: float | None = None
     noise_kind: str = static(default="sphere")
+    precision: str = static(default="float32")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -160,7 +163,7 @@ class Superposition(Problem):
                 usual = self._means if self.scale_children else None
                 codes = self._forest.pruned(tree_key, codes, usual)
             codes = self._with_signs(sign_key, codes)
-            x = sparse_product(codes, world.dictionary)
+            x = sparse_product(codes, world.dictionary, self.precision)
         else:
             picks = _subsets(firing_key, count, self.active_atoms, self.atoms)
             sizes = self._with_signs(sign_key, self._sizes(size_key, world, picks, count))
@@ -184,6 +187,7 @@ class Superposition(Problem):
             check_number(name, getattr(self, name), low=0)
         checks.choice("spread_kind", self.spread_kind, ("gaussian", "uniform"))
         checks.choice("noise_kind", self.noise_kind, geometry.NOISE_KINDS)
+        checks.choice("precision", self.precision, PRECISIONS)
         for name, needed in _NEEDS.items():
             if getattr(self, name) is not None and getattr(self, needed) is None:
                 raise ValueError(f"{name} needs {needed} to be given too")
@@ -236,7 +240,8 @@ class Superposition(Problem):
 def synth_sae_bench(**changes: Any) -> Superposition:
     """The settings of SynthSAEBench-16k, with any `changes`. Each run draws atoms of its own.
 
-    Its published runs use width 4096, batches of 1024, Adam at 3e-4 and 200 million samples.
+    Its published runs use width 4096, batches of 1024, Adam at 3e-4, bfloat16 products and
+    200 million samples.
     """
     settings: dict[str, Any] = {
         **{"atoms": 16_384, "dim": 768, "orthogonalise": True, "shift": 0.5},
@@ -245,6 +250,7 @@ def synth_sae_bench(**changes: Any) -> Superposition:
         **{"trees": 128, "branching": 4, "depth": 3},
         **{"exclusive": True, "compensate": True, "scale_children": True},
         **{"magnitude": 5.0, "last_magnitude": 4.0, "spread": 0.5, "spread_variation": 0.5},
+        "precision": "tensorfloat32",
     }
     return Superposition(**settings | changes)
 
