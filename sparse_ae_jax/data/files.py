@@ -54,6 +54,12 @@ class _Tensor:
     def __getitem__(self, rows: slice) -> np.ndarray:
         return self._slices[rows]
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self._slices[:], dtype)
+
+    def __repr__(self) -> str:
+        return f"<tensor on disk, of shape {self.shape}>"
+
 
 def _npy(path: Path, _: str | None) -> Rows:
     return np.lib.format.open_memmap(path, mode="r")

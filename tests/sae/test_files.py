@@ -90,6 +90,7 @@ def test_binary_files(tmp_path):
     save_file({"a": X, "b": rounded}, tmp_path / "x.safetensors")
     tensor = data.read(tmp_path / "x.safetensors", array="b")
     np.testing.assert_array_equal(rows.take(tensor, 1, 9), rounded[1:].astype(float))
+    np.testing.assert_array_equal(np.asarray(tensor, float), rounded.astype(float))
     with pytest.raises(ValueError, match=r"a \(2, 3\), b \(2, 3\): name one"):
         data.read(tmp_path / "x.safetensors")
 
