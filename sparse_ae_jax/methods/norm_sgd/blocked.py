@@ -61,6 +61,7 @@ def advance(
             pulls = [*((1 + keep) * earlier for earlier in pulls), pull]
 
         assert kept is not None
+        kept, *pulls = map(rule.stored, (kept, *pulls))
         pulled = sum(jnp.outer(x[step * samples], pull) for step, pull in enumerate(pulls))
         return Neurons(*rule.add(rows, remainder, kept[None] * rows + pulled), bias, firings)
 

@@ -26,7 +26,7 @@ def _in_xla(
 
     def restored(neurons: Neurons) -> Neurons:
         rows, remainder, bias, firings = neurons
-        keep = rule.restoring(column_sums(rows * rows), numbers.norm)
+        keep = rule.stored(rule.restoring(column_sums(rows * rows), numbers.norm))
         return Neurons(*rule.add(rows, remainder, keep[None] * rows), bias, firings)
 
     neurons = take(neurons, block, span, numbers, bias_rule)

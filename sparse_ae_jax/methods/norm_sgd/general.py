@@ -54,7 +54,7 @@ def step(
     growth = squared_norm - limit + keep * (2 + keep) * squared_norm + jnp.sum(pulls * crossed, 0)
     growth = growth / limit
     excess = jnp.maximum(growth, 0) if constraint == "ball" else growth
-    keep, pulls = rule.rescaled(keep[None], pulls, excess[None])
+    keep, pulls = map(rule.stored, rule.rescaled(keep[None], pulls, excess[None]))
     moved, remainder = rule.add(rows, remainder, keep * rows + _mix(basis.T, pulls))
 
     if firings is not None:

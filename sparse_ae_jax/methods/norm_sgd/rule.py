@@ -59,9 +59,13 @@ def independent_descent(
 def rescaled(keep: Array, pull: Array, growth: Array) -> tuple[Array, Array]:
     """The increment keep·w + pull·x, altered to undo a relative `growth` in squared norm."""
     squared = 1.0 + growth
-    length = squared * jax.lax.rsqrt(squared)  # Mosaic GPU 0.10 lacks sqrt.
-    # Each ends in a division, which XLA does once a neuron; a product it would redo per weight.
-    return (keep * (1.0 + length) - growth) / (squared + length), pull / length
+    shrink = growth / (squared + squared * jax.lax.rsqrt(squared))  # Mosaic GPU 0.10 lacks sqrt.
+    return keep - shrink * (1.0 + keep), pull - shrink * pull
+
+
+def stored(value: Array) -> Array:
+    """`value`, which XLA would otherwise work out again for each weight. It repeats no division."""
+    return value / (1.0 + 0.0 * value)
 
 
 def restoring(squared_length: Array, norm: Array) -> Array:
