@@ -7,13 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import sparse_ae_jax as sae
 from sparse_ae_jax import planted, settings
+from sparse_ae_jax.fitting.defaults import METHODS
 
 Fields = dict[str, Any]
 
 PROBLEMS = {"mixture": planted.Mixture, "superposition": planted.Superposition}
-METHODS = ("NormSGD", "ReLU", "TopK", "BatchTopK", "JumpReLU", "Matryoshka")
 _DEFAULT_WIDTHS = (16, 48, 128)
 _KEYS = ("problem", "method", "steps", "runs", "seed", "record", "record_at")
 _WORDS = {"true": True, "false": False, "none": None}
@@ -69,7 +68,7 @@ def build(
     usual = "mixture" if names == ["NormSGD"] else "superposition"
     problem_kind = PROBLEMS[_find("problem", problem_name or problem.get("name", usual), PROBLEMS)]
     problem.pop("name", None)
-    kinds = [getattr(sae, name) for name in names]
+    kinds = [METHODS[name] for name in names]
     for name in given:
         _find("option", name, {each for kind in (problem_kind, *kinds) for each in _names(kind)})
 

@@ -68,7 +68,7 @@ class Superposition(Problem):
         shift: The length of a constant vector added to every sample.
         noise: The length of the noise.
         noise_kind: `"sphere"` (bounded) or `"gaussian"`, of the same variance.
-        precision: With `probability`, an accelerator adds up atoms by a matrix product, whose
+        sum_precision: With `probability`, an accelerator adds up atoms by a matrix product, whose
             factors may be rounded to `"tensorfloat32"` or `"bfloat16"` for speed.
 
     >>> problem = Superposition(atoms=16, dim=8, active_atoms=2)
@@ -102,7 +102,7 @@ class Superposition(Problem):
     shift: float | None = None
     noise: float | None = None
     noise_kind: str = static(default="sphere")
-    precision: str = static(default="float32")
+    sum_precision: str = static(default="float32")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -163,7 +163,7 @@ class Superposition(Problem):
                 usual = self._means if self.scale_children else None
                 codes = self._forest.pruned(tree_key, codes, usual)
             codes = self._with_signs(sign_key, codes)
-            x = sparse_product(codes, world.dictionary, self.precision)
+            x = sparse_product(codes, world.dictionary, self.sum_precision)
         else:
             picks = _subsets(firing_key, count, self.active_atoms, self.atoms)
             sizes = self._with_signs(sign_key, self._sizes(size_key, world, picks, count))
@@ -187,7 +187,7 @@ class Superposition(Problem):
             check_number(name, getattr(self, name), low=0)
         checks.choice("spread_kind", self.spread_kind, ("gaussian", "uniform"))
         checks.choice("noise_kind", self.noise_kind, geometry.NOISE_KINDS)
-        checks.choice("precision", self.precision, PRECISIONS)
+        checks.choice("sum_precision", self.sum_precision, PRECISIONS)
         for name, needed in _NEEDS.items():
             if getattr(self, name) is not None and getattr(self, needed) is None:
                 raise ValueError(f"{name} needs {needed} to be given too")
@@ -250,7 +250,7 @@ def synth_sae_bench(**changes: Any) -> Superposition:
         **{"trees": 128, "branching": 4, "depth": 3},
         **{"exclusive": True, "compensate": True, "scale_children": True},
         **{"magnitude": 5.0, "last_magnitude": 4.0, "spread": 0.5, "spread_variation": 0.5},
-        "precision": "tensorfloat32",
+        "sum_precision": "tensorfloat32",
     }
     return Superposition(**settings | changes)
 
