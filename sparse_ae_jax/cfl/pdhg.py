@@ -48,14 +48,17 @@ class Pace(NamedTuple):
 
 
 def relaxing(step: Any, steps: int) -> Pace:
-    """Reflected Halpern iteration on the relaxation, for an epoch of `steps`; the last is plain."""
-    inside = step < steps - 1
-    return Pace(1.0 + inside, inside / (step + 2.0), near=0.7, tilt=0.0, draw=0.0)
+    """Reflected Halpern iteration on the relaxation, for an epoch of `steps`; the last is plain.
+
+    Short epochs come while the anchor is still far from the answer, so they pull less towards it.
+    """
+    inside, pull = step < steps - 1, min(0.5 + steps / 200, 1)
+    return Pace(1.0 + inside, inside * pull / (step + 2.0), near=0.7, tilt=0.0, draw=0.0)
 
 
 def rounding(step: Any, steps: int, draw: float = 0.0) -> Pace:
     """Over-relaxed steps under a growing concave penalty. A slow ramp can afford to end higher."""
-    top = min(1 + steps / 400, 2)
+    top = min(0.5 + steps / 150, 1 + steps / 400, 2)
     return Pace(stretch=1.9, pull=0.0, near=0.9, tilt=top * (step + 1.0) / steps, draw=draw)
 
 

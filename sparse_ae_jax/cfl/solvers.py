@@ -20,6 +20,8 @@ _LIGHT_DROPS, _HEAVY_DROPS = (1.0,), (1.0, math.inf, math.inf, 1.0)
 _STALL = 0.9  # A round that leaves more than this share of the gap is the last.
 _LOOSE = 0.01  # The gap above which exchanging entries is worth its steps.
 _EXCHANGE_STEPS = 96
+_WARM_STEPS = 8, 96
+_ROUND_FROM = 24  # A warm start of fewer steps covers straight from the relaxation.
 _SHORT_ROUNDING_LOSS = 0.075  # Of Σ c·t(1 − t), as seen on English words.
 _STEPS_PER_ZETA, _STEPS_PER_CHECK, _RHO_WINDOW = 150, 25, 15
 
@@ -54,40 +56,58 @@ class Pdhg:
         self._caps = search.workers.share(np.zeros(search.prices.entry.shape, np.float32))
         self._anchors = jax.device_put(self._now, may_alias=False)
         self._solved_at: float | None = None
-        self._warm_steps = 32
+        self._warm_steps = 0.0
 
     def steps(self, search: Search) -> Iterator[None]:
         previous, self._solved_at = self._solved_at, search.scale
         if previous is None:
-            yield from self._relax(search, 16)
+            yield from self._cold_start(search)
         else:
             yield from self._warm_start(search, search.scale / previous)
         gaps = []
-        for attempt in itertools.count():
+        for attempt in itertools.count(1 if previous is None else 0):
             if search.converged or (attempt >= 4 and gaps[-1] > _STALL * gaps[-2]):
                 return
             for _ in range(1 << max(attempt - 2, 0)):
                 yield from self._relax(search, min(24 << attempt, 96))
             self._bound(search)
-            if attempt > 0 or self._is_nearly_whole(search):
-                yield from self._round(search, 24 << attempt, attempt)
+            yield from self._round(search, 24 << attempt, attempt)
             gaps.append(search.gap)
 
     def propose(self, search: Search) -> None:
         self._bound(search)
         self._cover(search, _LIGHT_DROPS)
 
+    def _cold_start(self, search: Search) -> Iterator[None]:
+        yield from self._relax(search, 16)
+        yield from self._relax(search, 24)
+        self._bound(search)
+        if not self._is_nearly_whole(search):
+            yield from self._relax(search, 24)
+            self._bound(search)
+        yield from self._round(search, 24, 0)
+        self._expect(search.steps / 2, search)
+
     def _warm_start(self, search: Search, growth: float) -> Iterator[None]:
-        """Near the last costs, a short epoch is often enough, with little or no rounding."""
+        """Take about as many steps as the last costs needed; dearer pointers need more."""
         spread = search.workers.spread(growth)
         self._now = search.workers.map(_scale_dual, self._now, spread, overwrite=(0,))
-        yield from self._relax(search, self._warm_steps)
+        steps = round(np.clip(self._warm_steps * growth**1.5, *_WARM_STEPS))
+        rounding = steps // 3 if steps >= _ROUND_FROM else 0
+        yield from self._relax(search, steps - rounding)
         self._bound(search)
-        self._cover(search, ())
-        # The gap falls about as the square of an epoch's length; aim the next one at the target.
-        shortfall = math.sqrt(search.gap / search.target) if search.target else math.inf
-        self._warm_steps = round(np.clip(self._warm_steps * shortfall, 8, 32))
-        yield from self._round(search, 16, 0)
+        if rounding:
+            yield from self._round(search, rounding, 0)
+        else:
+            self._cover(search, _LIGHT_DROPS)
+        self._expect(steps, search)
+        if not rounding:
+            yield from self._round(search, 12, 0)
+
+    def _expect(self, steps: float, search: Search) -> None:
+        """Aim the next warm start just inside the target, given the gap that `steps` left."""
+        shortfall = search.gap / (0.85 * search.target) if search.target else math.inf
+        self._warm_steps = steps * shortfall**0.7
 
     def _relax(self, search: Search, steps: int) -> Iterator[None]:
         self._set_anchors(search)
