@@ -30,7 +30,7 @@ class Iterate(NamedTuple):
 
 
 class Pace(NamedTuple):
-    """The settings of one step, as `relaxing` or `rounding` gives them.
+    """The settings of one step, as `relaxing`, `rounding` or `exchanging` gives them.
 
     Attributes:
         stretch: How many plain steps far to move.
@@ -60,6 +60,11 @@ def rounding(step: Any, steps: int, draw: float = 0.0) -> Pace:
     """Over-relaxed steps under a growing concave penalty. A slow ramp can afford to end higher."""
     top = min(0.5 + steps / 150, 1 + steps / 400, 2)
     return Pace(stretch=1.9, pull=0.0, near=0.9, tilt=top * (step + 1.0) / steps, draw=draw)
+
+
+def exchanging(step: Any, steps: int, draw: float) -> Pace:
+    """Rounding under `partly_free` prices. Those break the ties, so a slight tilt is enough."""
+    return rounding(step, steps, draw)._replace(tilt=0.3 * (step + 1.0) / steps)
 
 
 def init(indexed: Indexed) -> tuple[Iterate, Float[Array, " n"]]:
@@ -108,9 +113,9 @@ def unpaid(caps: Float[Array, " S"]) -> Float[Array, " S"]:
     return jnp.maximum(1 - 2 * caps, 0)
 
 
-def half_free(prices: Prices, uses: Float[Array, " S"], draw: ArrayLike) -> Prices:
-    """`prices` with a random half of the entries in use made free, which holds them in place."""
-    is_free = (uses > 0) & (_noise(len(uses), jnp.add(draw, 2**16)) > 0)
+def partly_free(prices: Prices, uses: Float[Array, " S"], draw: ArrayLike) -> Prices:
+    """`prices` with a random 60% of the entries in use made free, which holds them in place."""
+    is_free = (uses > 0) & (_noise(len(uses), jnp.add(draw, 2**16)) > -0.1)
     return prices._replace(entry=jnp.where(is_free, 0, prices.entry))
 
 

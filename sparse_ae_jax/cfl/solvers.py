@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import jax
@@ -25,8 +26,8 @@ _ROUND_FROM = 24  # A warm start of fewer steps covers straight from the relaxat
 _SHORT_ROUNDING_LOSS = 0.075  # Of Σ c·t(1 − t), as seen on English words.
 _STEPS_PER_ZETA, _STEPS_PER_CHECK, _RHO_WINDOW = 150, 25, 15
 
-_unpaid, _half_free, _weakly_used = map(
-    jax.jit, (pdhg.unpaid, pdhg.half_free, certificate.weakly_used)
+_unpaid, _partly_free, _weakly_used = map(
+    jax.jit, (pdhg.unpaid, pdhg.partly_free, certificate.weakly_used)
 )
 
 
@@ -45,10 +46,7 @@ class Solver(Protocol):
 
 
 class Pdhg:
-    """Rounds of relaxing, for the bound, and of rounding, for a cover, each longer than the last.
-
-    Rounding is a detour: the relaxation waits in the anchors, which rounding does not use.
-    """
+    """Ever longer turns of relaxing, for the bound, and of rounding, for a cover."""
 
     def __init__(self, search: Search) -> None:
         started = search.workers.map(pdhg.init, search.problems)
@@ -71,7 +69,10 @@ class Pdhg:
             for _ in range(1 << max(attempt - 2, 0)):
                 yield from self._relax(search, min(24 << attempt, 96))
             self._bound(search)
-            yield from self._round(search, 24 << attempt, attempt)
+            if attempt <= 2 or search.gap <= _LOOSE:
+                yield from self._round(search, 24 << attempt, attempt)
+            if attempt >= 2 and search.gap > _LOOSE:
+                yield from self._exchange(search, range(3 << attempt - 2, 3 << attempt - 1))
             gaps.append(search.gap)
 
     def propose(self, search: Search) -> None:
@@ -117,22 +118,34 @@ class Pdhg:
     def _round(self, search: Search, steps: int, attempt: int) -> Iterator[None]:
         if search.converged:
             return
-        self._set_anchors(search)
-        relaxed_caps = self._caps
-        for step in range(steps):
-            yield self.step(search, pdhg.rounding(step, steps, float(attempt)))
-        self._cover(search, _HEAVY_DROPS if attempt >= 2 else _LIGHT_DROPS)
-        if attempt >= 2 and search.gap > _LOOSE:
-            yield from self._exchange(search, range(1 << attempt - 1, 1 << attempt))
-        self._now, self._anchors, self._caps = self._anchors, self._now, relaxed_caps
+        with self._detour(search):
+            for step in range(steps):
+                yield self.step(search, pdhg.rounding(step, steps, float(attempt)))
+            self._cover(search, _HEAVY_DROPS if attempt >= 2 else _LIGHT_DROPS)
 
     def _exchange(self, search: Search, draws: range) -> Iterator[None]:
-        """Keep a random half of the best dictionary, and let the rest be dropped and added anew."""
-        for draw in map(float, draws):
-            prices = _half_free(search.prices, search.best_uses, draw)
-            for step in range(_EXCHANGE_STEPS):
-                yield self.step(search, pdhg.rounding(step, _EXCHANGE_STEPS, draw), prices)
-            self._cover(search, _HEAVY_DROPS)
+        """Hold a random part of the dictionary, and let the rest be dropped and added anew.
+
+        Each draw goes on from the last one's cover even if that was dearer: on a large corpus a
+        draw gains in some places and loses in others, so waiting for a net gain wastes most.
+        """
+        uses = search.best_uses
+        with self._detour(search):
+            for draw in map(float, draws):
+                if search.converged:
+                    return
+                prices = _partly_free(search.prices, uses, draw)
+                for step in range(_EXCHANGE_STEPS):
+                    yield self.step(search, pdhg.exchanging(step, _EXCHANGE_STEPS, draw), prices)
+                uses = self._cover(search, _HEAVY_DROPS)
+
+    @contextmanager
+    def _detour(self, search: Search) -> Iterator[None]:
+        """Keep the relaxation in the anchors, which only relaxing uses, and then go back to it."""
+        self._set_anchors(search)
+        relaxed_caps = self._caps
+        yield
+        self._now, self._anchors, self._caps = self._anchors, self._now, relaxed_caps
 
     def _is_nearly_whole(self, search: Search) -> bool:
         """Whether so little cost rests on undecided entries that a short rounding may do."""
@@ -143,11 +156,12 @@ class Pdhg:
     def _bound(self, search: Search) -> None:
         search.try_dual([now.y for now in self._now])
 
-    def _cover(self, search: Search, drops: Sequence[float]) -> None:
+    def _cover(self, search: Search, drops: Sequence[float]) -> jax.Array:
         uses = search.try_shares(_unpaid(self._caps))
         for most_uses in drops:
             if not search.converged:
                 uses = search.try_shares(_weakly_used(uses, most_uses))
+        return uses
 
     def step(self, search: Search, pace: pdhg.Pace, prices: Prices | None = None) -> None:
         self._caps, self._now = search.workers.reduce(
