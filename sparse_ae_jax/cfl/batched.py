@@ -36,7 +36,8 @@ def solve(indexed: Indexed, *, epochs: int = 4, rounding_steps: int = 128) -> So
         [5.0, 5.0]
     """
     prices = indexed.prices
-    first, share = pdhg.init(indexed)
+    counts = certificate.add_uses(jnp.zeros_like(prices.entry), indexed, indexed.valid)[0]
+    first, share = pdhg.init(indexed, counts)
 
     def step(state: tuple, anchor: pdhg.Iterate, pace: pdhg.Pace) -> tuple:
         now, caps = state

@@ -18,7 +18,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from sparse_ae_jax.cfl.layout import Indexed, Prices
+from sparse_ae_jax.cfl.layout import Indexed, Prices, look_up
 from sparse_ae_jax.cfl.operators import chain_coverage, coverage, coverage_transpose
 from sparse_ae_jax.cfl.proximal import Excess, add_excess, clip_to_caps, newton_step, with_lone_cap
 
@@ -67,11 +67,17 @@ def exchanging(step: Any, steps: int, draw: float) -> Pace:
     return rounding(step, steps, draw)._replace(tilt=0.3 * (step + 1.0) / steps)
 
 
-def init(indexed: Indexed) -> tuple[Iterate, Float[Array, " n"]]:
-    """The first iterate, and each position's 1/|T(i)|."""
-    zeros = jnp.zeros(indexed.valid.shape, indexed.prices.entry.dtype)
+def init(indexed: Indexed, counts: Float[Array, " S"]) -> tuple[Iterate, Float[Array, " n"]]:
+    """The first iterate, and each position's 1/|T(i)|, given the `counts` of the unigrams.
+
+    Under cheap pointers y moves slowly, so a rare token starts at what its unigram would cost it.
+    """
+    prices, unigrams = indexed.prices, indexed.block.groups[0]
+    shared = look_up(prices.entry / jnp.maximum(counts, 1), unigrams)
+    alone = jnp.minimum(indexed.pointer_costs[0] + shared, prices.lone_entry[0])
+    zeros = jnp.zeros(indexed.valid.shape, prices.entry.dtype)
     share = indexed.valid[0] / jnp.maximum(coverage(indexed, zeros + 1), 1)
-    return Iterate(zeros, indexed.valid[0] * indexed.prices.scale, zeros[0]), share
+    return Iterate(zeros, indexed.valid[0] * jnp.maximum(alone, prices.scale), zeros[0]), share
 
 
 def move_caps(

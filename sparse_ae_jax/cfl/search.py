@@ -95,6 +95,14 @@ class Search:
 
     def try_cover(self, lengths: list[jax.Array]) -> jax.Array:
         """Keep a cover if it is the cheapest yet. Returns each group's uses."""
+        cost, uses = self.price(lengths)
+        if cost < self.objective:
+            self.objective, self.best, self.best_uses = cost, lengths, uses
+        self._record()
+        return uses
+
+    def price(self, lengths: list[jax.Array]) -> tuple[float, jax.Array]:
+        """What a cover costs, and each group's uses."""
         with jax.enable_x64():
             (uses, entries), pointers = self.workers.reduce(
                 _add_uses,
@@ -104,11 +112,7 @@ class Search:
                 then=_with_dictionary_cost,
                 arguments=(self._prices,),
             )
-        cost = float(self.workers.collect(pointers).sum() + to_host(entries))
-        if cost < self.objective:
-            self.objective, self.best, self.best_uses = cost, lengths, uses
-        self._record()
-        return uses
+        return float(self.workers.collect(pointers).sum() + to_host(entries)), uses
 
     def _covers(self, duals: list[jax.Array], charges: certificate.Charges) -> list[Any]:
         spread = self.workers.spread(charges)

@@ -49,7 +49,9 @@ class Pdhg:
     """Ever longer turns of relaxing, for the bound, and of rounding, for a cover."""
 
     def __init__(self, search: Search) -> None:
-        started = search.workers.map(pdhg.init, search.problems)
+        unigrams = search.workers.map(_unigram_cover, search.problems)
+        counts = search.workers.spread(search.price(unigrams)[1])
+        started = search.workers.map(pdhg.init, search.problems, counts)
         self._now, self._shares = map(list, zip(*started, strict=True))
         self._caps = search.workers.share(np.zeros(search.prices.entry.shape, np.float32))
         self._anchors = jax.device_put(self._now, may_alias=False)
@@ -60,10 +62,19 @@ class Pdhg:
         previous, self._solved_at = self._solved_at, search.scale
         if previous is None:
             yield from self._cold_start(search)
+            yield from self._persist(search, 1)
+            self._expect(search.steps / 2, search)
         else:
             yield from self._warm_start(search, search.scale / previous)
+            yield from self._persist(search, 0)
+
+    def propose(self, search: Search) -> None:
+        self._bound(search)
+        self._cover(search, _LIGHT_DROPS)
+
+    def _persist(self, search: Search, first_attempt: int) -> Iterator[None]:
         gaps = []
-        for attempt in itertools.count(1 if previous is None else 0):
+        for attempt in itertools.count(first_attempt):
             if search.converged or (attempt >= 4 and gaps[-1] > _STALL * gaps[-2]):
                 return
             for _ in range(1 << max(attempt - 2, 0)):
@@ -75,10 +86,6 @@ class Pdhg:
                 yield from self._exchange(search, range(3 << attempt - 2, 3 << attempt - 1))
             gaps.append(search.gap)
 
-    def propose(self, search: Search) -> None:
-        self._bound(search)
-        self._cover(search, _LIGHT_DROPS)
-
     def _cold_start(self, search: Search) -> Iterator[None]:
         yield from self._relax(search, 16)
         yield from self._relax(search, 24)
@@ -87,7 +94,6 @@ class Pdhg:
             yield from self._relax(search, 24)
             self._bound(search)
         yield from self._round(search, 24, 0)
-        self._expect(search.steps / 2, search)
 
     def _warm_start(self, search: Search, growth: float) -> Iterator[None]:
         """Take about as many steps as the last costs needed; dearer pointers need more."""
@@ -247,6 +253,10 @@ class Admm:
 
 
 SOLVERS: dict[str, type[Solver]] = {"pdhg": Pdhg, "admm": Admm}
+
+
+def _unigram_cover(indexed: Indexed) -> jax.Array:
+    return indexed.valid[0].astype(jnp.int8)
 
 
 def _scale_dual(now: pdhg.Iterate, factor: float) -> pdhg.Iterate:
