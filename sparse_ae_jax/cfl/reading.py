@@ -69,7 +69,8 @@ class Reader:
         except UnicodeError as error:
             raise ValueError(
                 f"{name} is not {self.encoding} text: name its encoding with --encoding, such as "
-                "cp1252 or utf-16"
+                "cp1252 or utf-16. If it is not text at all, list the other files in place of a "
+                "folder, with --format whole"
             ) from error
         except (ValueError, LookupError, EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise ValueError(f"{name}: {error}") from error
@@ -107,12 +108,15 @@ class Reader:
         if not head:
             return
         above, separator = self._find_header(head, usual)
-        table = self._table(itertools.chain(head[above:], lines), separator, strict=True)
+        last_line = ""
+        body = ((last_line := line) for line in itertools.chain(head[above:], lines))
+        table = self._table(body, separator, strict=True)
         try:
             header = next(table)
             column, width = self._choose(header), _filled(header)
             for row in table:
-                is_blank = not _filled(row) and (len(row) != 1 or width > 1)
+                # In a table of one column, "" is an empty document.
+                is_blank = not _filled(row) and (width > 1 or len(row) > 1 or last_line.isspace())
                 if is_blank or (row == header and width > 1):
                     continue
                 if len(row) < width or _filled(row) > len(header):
@@ -130,7 +134,7 @@ class Reader:
         Unless the user named the column, a line with `text` in it may be data: it is taken for the
         header only if it is wider than every line before it.
         """
-        widest, fallback = 1, None
+        widest, fallback, doubtful = 1, None, None
         for number, line in enumerate(head):
             splits = {
                 separator: next(self._table([line], separator, strict=False), [])
@@ -138,10 +142,17 @@ class Reader:
             }
             separator = max(splits, key=lambda s: (bool(self._matches(splits[s])), len(splits[s])))
             width = _filled(splits[separator])
-            if self._matches(splits[separator]) and (self.column or width > widest or widest == 1):
-                return number, separator
+            if self._matches(splits[separator]):
+                if self.column or width > widest or widest == 1:
+                    return number, separator
+                doubtful = doubtful or number + 1
             if width > widest or (width and not fallback):
                 widest, fallback = max(width, widest), (number, separator)
+        if doubtful:
+            raise ValueError(
+                f"line {doubtful} may be the header or a row: if it is the header, give --column "
+                "text; if not, name the column of the texts with --column"
+            )
         return fallback or (0, usual)
 
     def _table(self, lines: Iterable[str], separator: str, *, strict: bool) -> Any:
@@ -177,7 +188,8 @@ def _json_values(lines: Iterator[str]) -> Iterator[tuple[str, Any]]:
             elif not line.isspace():
                 yield f"line {number}", json.loads(line)
         except json.JSONDecodeError as error:
-            raise ValueError(f"line {number} is not one JSON value: {error.msg}") from error
+            at = number + error.lineno - 1 if line.startswith("[") else number
+            raise ValueError(f"line {at} is not valid JSON: {error.msg}") from error
 
 
 def _filled(cells: Sequence[str]) -> int:

@@ -32,6 +32,7 @@ def read(tmp_path):
         ("a.csv", "Reviews of the week\n\n" + CSV.replace("\n2,", "\n\n,\n2,") + "\n\n"),
         ("a.csv", "Exported on Monday,,\n" + CSV),
         ("a.csv", 'text\n"café, ice"\nNA\n""\n\n"two\n""lines"""'),
+        ("a.csv", 'text\n"café, ice"\n   \nNA\n""\n"two\n""lines"""'),
         ("a.tsv", with_separator("\t")),
         ("a.csv.gz", gzip.compress(CSV.encode(), mtime=0)),
         ("a.jsonl", JSONL),
@@ -39,7 +40,7 @@ def read(tmp_path):
         ("a.jsonl", "\ufeff" + JSONL.replace("}\n", "}\r\n\r\n").replace("text", "TEXT")),
         ("a.jsonl.gz", gzip.compress(JSONL.encode(), mtime=0)),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_files_as_people_save_them_give_the_clean_documents(read, name, content):
     assert read(name, content) == DOCUMENTS
@@ -65,9 +66,9 @@ def test_a_row_that_reads_like_the_header_is_kept(read):
     ("name", "content", "complaint", "options", "expected"),
     [
         ("a.csv", "title,body\nx,y\n", "'title', 'body'.*--column", {"column": "BODY"}, ["y"]),
-        ("a.csv", "Monday, 9:00\nid,text\n1,y\n", "--column", {"column": "text"}, ["y"]),
+        ("a.csv", "Monday, 9:00\nid,text\n1,y\n", "--column text", {"column": "text"}, ["y"]),
         ("a.csv", "Text,TEXT\nx,y\n", "several columns", {"column": "TEXT"}, ["y"]),
-        ("a.csv", "id,kind,body\n1,text,y\n", "no column is named", {"column": "body"}, ["y"]),
+        ("a.csv", "id,kind,body\n1,text,y\n", "line 2 may be", {"column": "body"}, ["y"]),
         ("a.csv", "text\nice, tea\n", "line 2 .*--separator", {"separator": ";"}, ["ice, tea"]),
         ("a.tsv", 'text\tid\n"a" b\t1\n', "line 2 .*--no-quotes", {"quotes": False}, ['"a" b']),
         ("a.jsonl", '{"body": "y"}\n', "line 1: .*--column", {"column": "body"}, ["y"]),
@@ -86,11 +87,12 @@ def test_a_doubtful_file_is_named_with_the_option_that_settles_it(
     ("name", "content", "complaint"),
     [
         ("a.jsonl", '{"text": "a"}\n{"text": null}\n', "line 2 must give a string"),
-        ("a.jsonl", '{"text": "a"\n', "line 1 is not one JSON value"),
+        ("a.jsonl", '{"text": "a"\n', "line 1 is not valid JSON"),
+        ("a.json", '[\n{"text": "a"},\n{"text": }\n]', "line 3 is not valid JSON"),
         ("a.csv", 'id,text\n1,"never closed\n2,b\n', "line 3 is not a row"),
         ("a.txt.gz", gzip.compress(b"ice tea" * 9, mtime=0)[:-9], "ended before"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_broken_file_is_named(read, name, content, complaint):
     with pytest.raises(ValueError, match=f"{name}.*{complaint}"):
