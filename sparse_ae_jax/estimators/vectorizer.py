@@ -1,5 +1,6 @@
 """Compressive features as a scikit-learn transformer."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Self
@@ -7,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.utils.validation import check_is_fitted
 
@@ -30,7 +32,7 @@ class CompressiveVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_ke
             `pointer_cost`. They must still be enough to spell every training document.
         max_features: Afterwards keep only this many, the most frequent.
         counts: `"occurrences"`, or `"pointers"` as in the paper.
-        gap: How near the proven optimum the solver must come.
+        gap: How near the proven optimum the solver must come; it warns if it cannot.
         solver: `"pdhg"` or `"admm"`.
         unit: `"word"`, `"char"` or `"byte"`.
         lowercase: Whether to fold the text to lower case, unless there is a `preprocessor`.
@@ -155,6 +157,13 @@ class CompressiveVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_ke
         )
         if result.status == "interrupted":
             raise KeyboardInterrupt  # A grid search must stop, not go on with a worse model.
+        if result.status != "converged":
+            warnings.warn(
+                f"the solver stopped at a gap of {result.gap:.2%}, short of gap={self.gap}. That "
+                "is usual on small alphabets, where a larger gap stops it sooner",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
         self.dictionary_ = result.dictionary
         if self.max_features is not None:
             totals = np.asarray(result.features(self.counts).sum(axis=0)).ravel()

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import MultinomialNB
@@ -68,6 +68,11 @@ def test_the_number_of_features_can_be_limited():
     few = CompressiveVectorizer(max_length=3, max_features=3).fit_transform(TEXTS).toarray()
     assert sorted(few.sum(axis=0)) == sorted(everything)[-3:]
     assert len(CompressiveVectorizer(max_length=3, max_entries=18).fit(TEXTS).vocabulary_) <= 18
+
+
+def test_it_warns_when_the_solver_stops_short():
+    with pytest.warns(ConvergenceWarning, match="short of gap=0"):
+        CompressiveVectorizer(max_length=3, pointer_cost=0.1, gap=0).fit(TEXTS)
 
 
 def test_fitting_again_replaces_the_vocabulary():
