@@ -58,8 +58,7 @@ class Encoding:
     @cached_property
     def literals(self) -> Literals:
         """The tokens that no pointer covers."""
-        bare = np.ones(len(self.corpus.tokens), bool)
-        bare[pasted(self.dictionary, self.pointers, self.corpus.offsets)[0]] = False
+        bare = pasted(self.dictionary, self.pointers, self.corpus.offsets) < 0
         return Literals(*locate(np.flatnonzero(bare), self.corpus), self.corpus.tokens[bare])
 
     @property
@@ -87,9 +86,7 @@ class Encoding:
     def decode(self) -> list[list[Token]]:
         """Every document's tokens, from the pointers and the literals."""
         offsets, known, literals = self.corpus.offsets, self.dictionary.vocabulary, self.literals
-        tokens = np.empty(offsets[-1], np.int32)
-        positions, values = pasted(self.dictionary, self.pointers, offsets)
-        tokens[positions] = values
+        tokens = pasted(self.dictionary, self.pointers, offsets)
         tokens[offsets[literals.document] + literals.start] = len(known) + literals.token
         return list(Corpus(tokens, offsets, known + self.corpus.vocabulary))
 
@@ -138,13 +135,12 @@ def locate(positions: np.ndarray, corpus: Corpus) -> tuple[np.ndarray, np.ndarra
     return documents, (positions - corpus.offsets[documents]).astype(np.int32)
 
 
-def pasted(
-    dictionary: "Dictionary", pointers: Pointers, offsets: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The positions that the pointers cover, and the dictionary's tokens that go there."""
-    tokens = dictionary.entries[pointers.entry]
+def pasted(dictionary: "Dictionary", pointers: Pointers, offsets: np.ndarray) -> np.ndarray:
+    """The dictionary's token at each position that the pointers cover, and −1 at the others."""
+    entries, tokens = dictionary.entries[pointers.entry], np.full(offsets[-1], -1, np.int32)
     starts = offsets[pointers.document] + pointers.start
-    return spans(starts, dictionary.lengths[pointers.entry]), tokens[tokens >= 0]
+    tokens[spans(starts, dictionary.lengths[pointers.entry])] = entries[entries >= 0]
+    return tokens
 
 
 @jax.jit

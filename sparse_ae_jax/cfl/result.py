@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
-
 from sparse_ae_jax.cfl import files
 from sparse_ae_jax.cfl.corpus import Corpus
 from sparse_ae_jax.cfl.dictionary import Dictionary
@@ -14,7 +12,7 @@ from sparse_ae_jax.cfl.search import History, relative_gap
 from sparse_ae_jax.runtime.storage import PathLike
 
 Status = Literal["converged", "stalled", "max_steps", "interrupted"]
-_FACTS = ("objective", "lower_bound", "status", "steps", "solver", "pointer_cost")
+FACTS = ("objective", "lower_bound", "status", "steps", "solver", "pointer_cost")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -58,7 +56,7 @@ class Result(Encoding):
         arrays |= {"offsets": self.corpus.offsets, **self.pointers._asdict()}
         arrays |= {f"history_{name}": values for name, values in self.history._asdict().items()}
         files.write(
-            path, arrays, header | {"result": {name: getattr(self, name) for name in _FACTS}}
+            path, arrays, header | {"result": {name: getattr(self, name) for name in FACTS}}
         )
 
     def __repr__(self) -> str:
@@ -82,9 +80,7 @@ def load(
     if "result" not in header:
         return dictionary
     offsets, pointers = arrays["offsets"], Pointers(*(arrays[name] for name in Pointers._fields))
-    tokens = np.empty(offsets[-1], np.int32)
-    positions, values = pasted(dictionary, pointers, offsets)
-    tokens[positions] = values
+    tokens = pasted(dictionary, pointers, offsets)
     corpus = Corpus(tokens, offsets, dictionary.vocabulary, dictionary.splitter)
     history = History(*(arrays[f"history_{name}"] for name in History._fields))
     return Result(dictionary, corpus, pointers, history=history, **header["result"])

@@ -1,6 +1,5 @@
 """`sparse-ae compress`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -41,7 +40,7 @@ def compress(
     max_steps: Annotated[int, typer.Option(help="Stop after this many steps.")] = 10_000,
     unit: Annotated[str, typer.Option(help="word, char or byte.")] = "word",
     lowercase: Annotated[bool, typer.Option(help="Fold the text to lower case.")] = False,
-    counts: Annotated[str, typer.Option(help="Features: occurrences or pointers.")] = "occurrences",
+    counts: documents.Counts = "occurrences",
     file_format: documents.Format = None,
     column: documents.Column = None,
     encoding: documents.Encoding = "utf-8",
@@ -107,6 +106,7 @@ def _write(result: "Result", counts: Any, folder: Path) -> dict[str, Any]:
     import numpy as np
     from scipy import sparse
 
+    from sparse_ae_jax.cfl.result import FACTS
     from sparse_ae_jax.runtime import storage
 
     dictionary = result.dictionary
@@ -123,7 +123,6 @@ def _write(result: "Result", counts: Any, folder: Path) -> dict[str, Any]:
     )
     is_phrase = dictionary.lengths >= min(2, dictionary.lengths.max())
     most_used = np.argsort(-uses * is_phrase, kind="stable")[: min(_PHRASES_SHOWN, is_phrase.sum())]
-    facts = ("objective", "lower_bound", "gap", "status", "steps", "solver", "pointer_cost")
     summary = {
         "format": "CFL summary",
         "version": 1,
@@ -131,19 +130,20 @@ def _write(result: "Result", counts: Any, folder: Path) -> dict[str, Any]:
         "tokens": len(result.corpus.tokens),
         "entries": len(dictionary),
         "pointers": len(result.pointers.entry),
-        **{name: getattr(result, name) for name in facts},
+        **{name: getattr(result, name) for name in (*FACTS, "gap")},
         "phrases": {names[entry]: int(uses[entry]) for entry in most_used},
         "directory": str(folder),
     }
-    with storage.atomic_write(folder / "summary.json") as file:
-        file.write(json.dumps(summary, indent=1).encode())
+    documents.write_summary(folder, summary)
     return summary
 
 
 def _describe(summary: dict[str, Any], folder: Path) -> str:
+    cost = summary["pointer_cost"]
     lines = [
         "{documents:,} documents of {tokens:,} tokens: "
-        "{pointers:,} pointers to {entries:,} entries".format(**summary),
+        "{pointers:,} pointers to {entries:,} entries".format(**summary)
+        + ("" if cost is None else f", at a pointer cost of {cost:.4g}"),
         "Cost {objective:,.10g}, and no cover costs less than {lower_bound:,.10g}: "
         "a gap of {gap:.2%}".format(**summary),
         f"The solver {_REASONS[summary['status']]} after {summary['steps']:,} steps",
@@ -152,6 +152,6 @@ def _describe(summary: dict[str, Any], folder: Path) -> str:
             f"{uses:>10,}  {name if name.isprintable() and name == name.strip() else repr(name)}"
             for name, uses in summary["phrases"].items()
         ),
-        f"\nWritten to {folder}: {', '.join(sorted(path.name for path in folder.iterdir()))}",
+        "\n" + documents.written_to(folder),
     ]
     return "\n".join(lines)

@@ -1,17 +1,19 @@
-"""What `compress` and `encode` share: the options for reading, and the tables they write."""
+"""What `compress` and `encode` share: their options, and the files that both write."""
 
 import csv
 import io
+import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 if TYPE_CHECKING:
     from sparse_ae_jax.cfl import Reader
 
+Counts = Annotated[str, typer.Option(help="Features: occurrences or pointers.")]
 Format = Annotated[
     str | None,
     typer.Option(
@@ -55,6 +57,19 @@ def as_text(cell: str) -> str:
     ['ice tea', "'=1+1", "'007", "'may 4", "'TRUE", "''tis"]
     """
     return cell if _PLAIN_TEXT.fullmatch(cell) else f"'{cell}"
+
+
+def write_summary(folder: Path, summary: Mapping[str, Any]) -> None:
+    """Keep what `--json` prints."""
+    from sparse_ae_jax.runtime import storage
+
+    with storage.atomic_write(folder / "summary.json") as file:
+        file.write(json.dumps(summary, indent=1).encode())
+
+
+def written_to(folder: Path) -> str:
+    """The last line of a report."""
+    return f"Written to {folder}: {', '.join(sorted(path.name for path in folder.iterdir()))}"
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

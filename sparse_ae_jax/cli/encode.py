@@ -22,7 +22,7 @@ def encode(
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE...", help="Files or folders; - is standard input.")
     ],
-    counts: Annotated[str, typer.Option(help="Features: occurrences or pointers.")] = "occurrences",
+    counts: documents.Counts = "occurrences",
     batch_size: Annotated[int, typer.Option(help="Documents in memory at a time.")] = 2000,
     file_format: documents.Format = None,
     column: documents.Column = None,
@@ -37,8 +37,10 @@ def encode(
     Writes their features, and for each document its pointers and the tokens that none covers.
     """
     from sparse_ae_jax import cfl
-    from sparse_ae_jax.runtime import progress, storage
+    from sparse_ae_jax.cfl.encoding import COUNTS
+    from sparse_ae_jax.runtime import checks, progress, storage
 
+    checks.choice("counts", counts, COUNTS)
     folder = common.unused_directory(out, "encode")
     common.cache_compilations()
     loaded = cfl.load(dictionary / "dictionary.npz" if dictionary.is_dir() else dictionary)
@@ -65,13 +67,13 @@ def encode(
         _save_stacked(features(lines, bar), len(entries), folder / "features.npz")
     sources.write(folder / "sources.csv")
     summary = {"format": "CFL encoding", "version": 1, **totals, "entries": len(entries)}
-    with storage.atomic_write(folder / "summary.json") as file:
-        file.write(json.dumps(summary, indent=1).encode())
+    summary["directory"] = str(folder)
+    documents.write_summary(folder, summary)
     common.report(
-        summary | {"directory": str(folder)},
+        summary,
         "{documents:,} documents of {tokens:,} tokens: {pointers:,} pointers, and {uncovered:,} "
         "tokens that no entry covers\n".format(**totals)
-        + f"Written to {folder}: encoded.jsonl, features.npz, sources.csv, summary.json",
+        + documents.written_to(folder),
         as_json=as_json,
     )
 

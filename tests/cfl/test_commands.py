@@ -42,7 +42,9 @@ def test_compress_then_encode_keeps_every_row_and_token(run, tmp_path):
     assert cfl.load("fit/result.npz").decode()[:2] == [["ice", "tea"], []]
 
     (tmp_path / "new.txt").write_text("ice\n\nnow ICE tea\n")
-    assert json.loads(run("encode fit new.txt --batch-size 2 --out new --json"))["uncovered"] == 2
+    summary = json.loads(run("encode fit new.txt --batch-size 2 --out new --json"))
+    assert summary["uncovered"] == 2
+    assert summary == json.loads((tmp_path / "new/summary.json").read_text())
     assert sparse.load_npz("new/features.npz").toarray().tolist() == [[0], [0], [1]]
     last = json.loads((tmp_path / "new/encoded.jsonl").read_text().splitlines()[2])
     assert last == {"start": [1], "entry": [0], "uncovered_start": [0], "uncovered": ["now"]}
