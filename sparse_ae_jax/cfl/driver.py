@@ -13,6 +13,7 @@ from sparse_ae_jax.cfl.corpus import Corpus
 from sparse_ae_jax.cfl.costs import CostLike, Costs, checked
 from sparse_ae_jax.cfl.dictionary import Dictionary
 from sparse_ae_jax.cfl.encoding import Pointers, locate
+from sparse_ae_jax.cfl.indexing import check_corpus
 from sparse_ae_jax.cfl.instance import Instance, placed
 from sparse_ae_jax.cfl.result import Result, Status
 from sparse_ae_jax.cfl.search import Search
@@ -69,6 +70,9 @@ def compress(
             raise ValueError("give either pointer_cost or max_entries, not both")
     costs = checked(max_length, 1.0 if pointer_cost is None else pointer_cost, dictionary_cost)
     settings = _Settings(gap, solver, max_steps, progress)
+    check_corpus(corpus)
+    if max_entries is not None and max_entries * max_length < len(corpus.vocabulary):
+        raise _too_few(max_entries, f"there are {len(corpus.vocabulary):,} distinct tokens")
     with (
         placed(corpus, costs, solver, devices) as instance,
         _Session(instance, settings) as session,
@@ -221,8 +225,12 @@ def _sized(session: _Session, costs: Costs, max_entries: int) -> Result:
         if _NEAR_ENOUGH * max_entries <= size <= max_entries:
             break
     if fitting is None:
-        raise ValueError(
-            f"max_entries={max_entries:,} is too few to cover every token: the smallest dictionary "
-            f"found has {fewest:,}. To keep only some entries, use Dictionary.select"
-        )
+        raise _too_few(max_entries, f"the smallest dictionary found has {fewest:,}")
     return fitting
+
+
+def _too_few(max_entries: int, reason: str) -> ValueError:
+    return ValueError(
+        f"max_entries={max_entries:,} is too few to cover every token: {reason}. To keep only some "
+        "entries, use Dictionary.select, or the vectorizer's max_features"
+    )

@@ -113,7 +113,9 @@ def check_corpus(corpus: Corpus) -> None:
             "Corpus.from_texts or Corpus.from_tokens"
         )
     if len(corpus.tokens) == 0:
-        raise ValueError(f"corpus must hold at least one token, got {len(corpus)} empty documents")
+        raise ValueError(
+            f"corpus must hold at least one token, got none in {len(corpus):,} documents"
+        )
 
 
 def _check_index_range(packing: Packing, max_length: int) -> None:

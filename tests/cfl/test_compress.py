@@ -136,6 +136,12 @@ def test_repeated_documents_converge_as_other_text_does():
     assert result.status == "converged"
 
 
+def test_nearly_free_pointers_take_no_more_steps_than_the_default(text):
+    result = cfl.compress(text, pointer_cost=0.01)
+    assert result.status == "converged"
+    assert result.steps <= cfl.compress(text).steps
+
+
 def test_the_order_of_the_documents_does_not_matter(text):
     documents = list(text)
     forwards, backwards = cfl.compress(text), cfl.compress(cfl.Corpus.from_tokens(documents[::-1]))
@@ -168,8 +174,9 @@ def test_a_size_may_be_asked_for_in_place_of_a_cost(text):
     result = cfl.compress(text, max_entries=size)
     assert 0.9 * size <= len(result.dictionary) <= size
     check_cover(result, list(text), lambda _: result.pointer_cost)
-    with pytest.raises(ValueError, match="max_entries=1 is too few"):
-        cfl.compress(cfl.Corpus.from_texts(["a b c"]), max_length=2, max_entries=1)
+    for texts, reason in [(["a b c"], "3 distinct tokens"), (["a", "b"], "found has 2")]:
+        with pytest.raises(ValueError, match=f"max_entries=1 is too few.*{reason}"):
+            cfl.compress(cfl.Corpus.from_texts(texts), max_length=2, max_entries=1)
 
 
 @pytest.fixture
