@@ -40,9 +40,9 @@ class Dictionary(Sequence[Ngram]):
     ) -> tuple[Self, np.ndarray]:
         """The distinct n-grams among some spans of `corpus.tokens`, and the entry of each span."""
         max_length = len(pointer_cost.by_length)
-        node, nodes, longer = np.zeros(len(starts), np.int64), 0, np.arange(len(starts))
-        for k in range(max_length):
-            longer = longer[lengths[longer] > k]
+        node, nodes = corpus.tokens[starts].astype(np.int64), len(corpus.vocabulary)
+        for k in range(1, max_length):
+            longer = np.flatnonzero(lengths > k)
             keys = node[longer] * len(corpus.vocabulary) + corpus.tokens[starts[longer] + k]
             codes, distinct = pandas.factorize(keys, size_hint=len(keys) // 8)
             node[longer], nodes = codes + nodes, nodes + len(distinct)

@@ -75,7 +75,7 @@ class Search:
                 _add_demand,
                 self._problems,
                 duals,
-                like=self._per_group(np.complex128),
+                like=self.per_group(np.complex128),
                 then=certificate.split_costs,
                 arguments=(self._prices,),
             )
@@ -108,18 +108,19 @@ class Search:
                 _add_uses,
                 self._problems,
                 lengths,
-                like=self._per_group(np.float32),
+                like=self.per_group(np.float32),
                 then=_with_dictionary_cost,
                 arguments=(self._prices,),
             )
         return float(self.workers.collect(pointers).sum() + to_host(entries)), uses
 
+    def per_group(self, dtype: type) -> jax.ShapeDtypeStruct:
+        """The shape of a sum over groups, for `Workers.reduce`."""
+        return jax.ShapeDtypeStruct(self.prices.entry.shape, dtype)
+
     def _covers(self, duals: list[jax.Array], charges: certificate.Charges) -> list[Any]:
         spread = self.workers.spread(charges)
         return self.workers.map(certificate.charged_cover, self._problems, duals, spread)
-
-    def _per_group(self, dtype: type) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(self.prices.entry.shape, dtype)
 
     def _record(self) -> None:
         self._records[self.steps] = self.objective, self.lower_bound
