@@ -13,7 +13,10 @@ from benchmarks.cfl import checking, corpora
 from benchmarks.harness import Figures, Measurement, Options, expect, measure, measure_process
 from sparse_ae_jax import cfl
 
-_PATH = np.geomspace(0.1, 2, 10).tolist()
+_PATHS = {
+    "0.1 to 2": np.geomspace(0.1, 2, 10).tolist(),
+    "0.5 to 1.5": np.linspace(0.5, 1.5, 10).tolist(),
+}
 _converged = partial(checking.certified, gap=0.005)
 
 
@@ -21,7 +24,8 @@ def suite(options: Options) -> Iterator[Measurement]:
     task = next(corpora.tasks(options))
     texts = task.texts
     yield from _library(task.name, texts, repeats=1 if options.quick else 3)
-    yield from _path(corpora.prefix(texts, 500_000))
+    for name in list(_PATHS)[: 1 if options.quick else None]:
+        yield from _path(corpora.prefix(texts, 500_000), name)
     yield from _commands(task.name, texts, quick=options.quick)
     if not options.quick:
         yield _many_corpora()
@@ -64,7 +68,7 @@ def _library(name: str, texts: list[str], repeats: int) -> Iterator[Measurement]
         yield row("load", partial(cfl.load, path), _converged)
 
 
-def _path(corpus: cfl.Corpus) -> Iterator[Measurement]:
+def _path(corpus: cfl.Corpus, name: str) -> Iterator[Measurement]:
     def check(results: list[cfl.Result]) -> Figures:
         figures = list(map(checking.certified, results))
         return {
@@ -72,12 +76,13 @@ def _path(corpus: cfl.Corpus) -> Iterator[Measurement]:
             "steps": sum(f["steps"] for f in figures),
         }
 
+    costs = _PATHS[name]
     runs = {
-        "path": partial(cfl.path, corpus, _PATH),
-        "separate solves": lambda: [cfl.compress(corpus, pointer_cost=cost) for cost in _PATH],
+        "path": partial(cfl.path, corpus, costs),
+        "separate solves": lambda: [cfl.compress(corpus, pointer_cost=cost) for cost in costs],
     }
     for subject, run in runs.items():
-        setting = {"tokens": len(corpus.tokens)}
+        setting = {"tokens": len(corpus.tokens), "costs": name}
         yield measure("CFL at ten pointer costs", subject, setting, run, check, repeats=1)
 
 

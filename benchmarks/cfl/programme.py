@@ -31,6 +31,26 @@ class Programme(NamedTuple):
             options={"mip_rel_gap": 0, **options},
         )
 
+    def by_highs(self) -> float:
+        """The relaxation's optimum."""
+        return self.solve(integral=False).fun
+
+    def by_pdlp(self, tolerance: float, threads: int) -> float:
+        """The relaxation's optimum within a relative `tolerance`, by OR-Tools."""
+        from ortools.pdlp import solvers_pb2
+        from ortools.pdlp.python import pdlp
+
+        problem, settings = pdlp.QuadraticProgram(), solvers_pb2.PrimalDualHybridGradientParams()
+        problem.objective_vector = self.cost
+        problem.constraint_matrix = sparse.csc_matrix(self.matrix)
+        problem.constraint_lower_bounds = self.floor
+        problem.constraint_upper_bounds = np.full_like(self.floor, np.inf)
+        problem.variable_lower_bounds = np.zeros_like(self.cost)
+        problem.variable_upper_bounds = np.ones_like(self.cost)
+        settings.num_threads = threads
+        settings.termination_criteria.simple_optimality_criteria.eps_optimal_relative = tolerance
+        return self.cost @ pdlp.primal_dual_hybrid_gradient(problem, settings).primal_solution
+
 
 def build(
     documents: Sequence[Sequence],

@@ -3,9 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
-from scipy import sparse
-
 from benchmarks.cfl import checking, corpora, programme
 from benchmarks.harness import Figures, Measurement, Options, expect, installed, measure
 from sparse_ae_jax import cfl
@@ -22,9 +19,10 @@ def suite(options: Options) -> Iterator[Measurement]:
         yield measure(_TABLE, "compress", setting, compress, checking.certified)
         # The peers are not charged for building their matrix, and return no cover.
         relaxation, agrees = programme.build(list(corpus), 5), partial(_agrees, compress())
-        yield measure(_TABLE, "HiGHS", setting, partial(_highs, relaxation), agrees, repeats=0)
+        yield measure(_TABLE, "HiGHS", setting, relaxation.by_highs, agrees, repeats=0)
         if installed("ortools"):
-            yield measure(_TABLE, "PDLP", setting, partial(_pdlp, relaxation), agrees, repeats=0)
+            by_pdlp = partial(relaxation.by_pdlp, _GAP, devices.cores())
+            yield measure(_TABLE, "PDLP", setting, by_pdlp, agrees, repeats=0)
 
 
 def _agrees(result: cfl.Result, value: float) -> Figures:
@@ -33,23 +31,3 @@ def _agrees(result: cfl.Result, value: float) -> Figures:
         f"the relaxation's {value} is outside {result.lower_bound} to {result.objective}",
     )
     return {"relaxation": value}
-
-
-def _highs(relaxation: programme.Programme) -> float:
-    return relaxation.solve(integral=False).fun
-
-
-def _pdlp(relaxation: programme.Programme) -> float:
-    from ortools.pdlp import solvers_pb2
-    from ortools.pdlp.python import pdlp
-
-    problem, settings = pdlp.QuadraticProgram(), solvers_pb2.PrimalDualHybridGradientParams()
-    problem.objective_vector = relaxation.cost
-    problem.constraint_matrix = sparse.csc_matrix(relaxation.matrix)
-    problem.constraint_lower_bounds = relaxation.floor
-    problem.constraint_upper_bounds = np.full_like(relaxation.floor, np.inf)
-    problem.variable_lower_bounds = np.zeros_like(relaxation.cost)
-    problem.variable_upper_bounds = np.ones_like(relaxation.cost)
-    settings.num_threads = devices.cores()
-    settings.termination_criteria.simple_optimality_criteria.eps_optimal_relative = _GAP
-    return relaxation.cost @ pdlp.primal_dual_hybrid_gradient(problem, settings).primal_solution
