@@ -18,6 +18,7 @@ from sparse_ae_jax.cfl.workers import to_host
 _LIGHT_DROPS, _HEAVY_DROPS = (1.0,), (1.0, math.inf, math.inf, 1.0)
 _STALL = 0.9  # A round that leaves more than this share of the gap is the last.
 _LOOSE = 0.01  # The gap above which exchanging entries is worth its steps.
+_NEAR_MISS = 1.25  # Within this multiple of the target, one short epoch usually gets there.
 _EXCHANGE_STEPS = 96
 _WARM_STEPS = 8, 96
 _ROUND_FROM = 24  # A warm start of fewer steps covers straight from the relaxation.
@@ -71,12 +72,14 @@ class Pdhg:
 
     def _cold_start(self, search: Search) -> Iterator[None]:
         yield from self._relax(search, 16)
-        yield from self._relax(search, 24)
-        self._bound(search)
-        if not self._is_nearly_whole(search):
-            yield from self._relax(search, 24)
-            self._bound(search)
-        yield from self._round(search, 24, 0)
+        yield from self._tighten(search, 24)
+        if self._is_nearly_whole(search):
+            yield from self._round(search, 24, 0)
+        else:
+            yield from self._tighten(search, 24)
+            yield from self._round(search, 32, 0)
+        if search.target < search.gap <= _NEAR_MISS * search.target:
+            yield from self._tighten(search, 24)
 
     def _warm_start(self, search: Search, growth: float) -> Iterator[None]:
         """Take about as many steps as the last costs needed; dearer pointers need more."""
@@ -84,8 +87,7 @@ class Pdhg:
         self._now = search.workers.map(_scale_dual, self._now, spread, overwrite=(0,))
         steps = round(np.clip(self._warm_steps * growth**1.5, *_WARM_STEPS))
         rounding = steps // 3 if steps >= _ROUND_FROM else 0
-        yield from self._relax(search, steps - rounding)
-        self._bound(search)
+        yield from self._tighten(search, steps - rounding)
         if rounding:
             yield from self._round(search, rounding, 0)
         else:
@@ -98,6 +100,10 @@ class Pdhg:
         """Aim the next warm start just inside the target, given the gap that `steps` left."""
         shortfall = search.gap / (0.85 * search.target) if search.target else math.inf
         self._warm_steps = steps * shortfall**0.7
+
+    def _tighten(self, search: Search, steps: int) -> Iterator[None]:
+        yield from self._relax(search, steps)
+        self._bound(search)
 
     def _relax(self, search: Search, steps: int) -> Iterator[None]:
         self._set_anchors(search)
