@@ -17,7 +17,6 @@ from sparse_ae_jax.cfl.workers import to_host
 # After a cover, cover again while entries with up to this many uses must earn their cost.
 _LIGHT_DROPS, _HEAVY_DROPS = (1.0,), (1.0, math.inf, math.inf, 1.0)
 _STALL = 0.9  # A round that leaves more than this share of the gap is the last.
-_LOOSE = 0.01  # The gap above which exchanging entries is worth its steps.
 _NEAR_MISS = 1.25  # Within this multiple of the target, one short epoch usually gets there.
 _EXCHANGE_STEPS = 96
 _WARM_STEPS = 8, 96
@@ -30,7 +29,7 @@ _unpaid, _partly_free, _weakly_used = map(
 
 
 class Pdhg:
-    """Ever longer turns of relaxing, for the bound, and of rounding, for a cover."""
+    """Ever longer turns of relaxing, for the bound, and of rounding or exchanging, for a cover."""
 
     def __init__(self, search: Search) -> None:
         unigrams = search.workers.map(_unigram_cover, search.problems)
@@ -64,9 +63,9 @@ class Pdhg:
             for _ in range(1 << max(attempt - 2, 0)):
                 yield from self._relax(search, min(24 << attempt, 96))
             self._bound(search)
-            if attempt <= 2 or search.gap <= _LOOSE:
+            if attempt <= 2:
                 yield from self._round(search, 24 << attempt, attempt)
-            if attempt >= 2 and search.gap > _LOOSE:
+            if attempt >= 2:
                 yield from self._exchange(search, range(3 << attempt - 2, 3 << attempt - 1))
             gaps.append(search.gap)
 
