@@ -104,8 +104,9 @@ def path(
     values = [checks.number("each of pointer_costs", value, low=0) for value in pointer_costs]
     if not values:
         raise ValueError("pointer_costs must hold at least one cost")
-    # Cheaper pointers make easier problems, so the one cold start is spent on the cheapest.
-    costs = {value: checked(max_length, value, dictionary_cost) for value in sorted(values)}
+    # Cheaper pointers make easier problems, so going downhill wastes the fewest steps.
+    downhill = sorted(values, reverse=True)
+    costs = {value: checked(max_length, value, dictionary_cost) for value in downhill}
     settings, results = _Settings(gap, solver, max_steps, progress), {}
     with (
         placed(corpus, costs[values[0]], solver, devices) as instance,

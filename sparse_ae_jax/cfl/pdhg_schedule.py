@@ -46,7 +46,7 @@ class Pdhg:
         if previous is None:
             yield from self._cold_start(search)
             yield from self._persist(search, 1)
-            self._expect(search.steps / 2, search)
+            self._expect(search.steps * 0.6, search)
         else:
             yield from self._warm_start(search, search.scale / previous)
             yield from self._persist(search, 0)
@@ -84,7 +84,7 @@ class Pdhg:
         """Take about as many steps as the last costs needed; dearer pointers need more."""
         spread = search.workers.spread(growth)
         self._now = search.workers.map(_scale_dual, self._now, spread, overwrite=(0,))
-        steps = round(np.clip(self._warm_steps * growth**1.5, *_WARM_STEPS))
+        steps = round(np.clip(self._warm_steps * growth**0.7, *_WARM_STEPS))
         rounding = steps // 3 if steps >= _ROUND_FROM else 0
         yield from self._tighten(search, steps - rounding)
         if rounding:
