@@ -87,6 +87,7 @@ def steps(
 def _repeat(step: Any, count: int) -> None:
     for _ in range(count):
         step()
+    jax.block_until_ready(jax.live_arrays())
 
 
 def _bounded(solver: solvers.Solver, search: Search, _: None) -> Figures:

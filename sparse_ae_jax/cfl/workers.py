@@ -76,7 +76,8 @@ class Workers:
             for device in self._mesh.local_devices
             for block in range(per_device)
         ]
-        self._one_core = len(self._device_of) > 1 and plan.devices[0].platform == "cpu"
+        self._on_cpu = plan.devices[0].platform == "cpu"
+        self._one_core = len(self._device_of) > 1 and self._on_cpu
         self._executor = ThreadPoolExecutor(len(self._device_of))
         self._totals: list[Any] = [None] * len(self._device_of)
 
@@ -147,7 +148,7 @@ class Workers:
             )
             for thread in range(self._threads)
         ]
-        return jax.block_until_ready(_finish(self._mesh, then, parts, arguments)), items
+        return self._settled(_finish(self._mesh, then, parts, arguments)), items
 
     def collect(self, per_block: Iterable[Any]) -> np.ndarray:
         """One array for each block, stacked on the host over all blocks of all hosts."""
@@ -168,6 +169,10 @@ class Workers:
             else flag
         )
 
+    def _settled(self, arrays: Any) -> Any:
+        """A CPU's threads wait for their work. An accelerator's run ahead, to keep it busy."""
+        return jax.block_until_ready(arrays) if self._on_cpu else arrays
+
     def _clear_total(self, worker: int, like: jax.ShapeDtypeStruct) -> None:
         """Reuse the last total's memory if it fits: fresh pages cost more than the sum itself."""
         total, self._totals[worker] = self._totals[worker], None
@@ -182,7 +187,7 @@ class Workers:
         def work(worker: int) -> list[Any]:
             with jax.enable_x64(wide):  # The setting belongs to the calling thread.
                 blocks = range(worker * self._each, (worker + 1) * self._each)
-                return jax.block_until_ready([task(worker, i) for i in blocks])
+                return self._settled([task(worker, i) for i in blocks])
 
         others = self._executor.map(work, range(1, len(self._device_of)))
         return [item for items in (work(0), *others) for item in items]
