@@ -1,6 +1,7 @@
 """Run the benchmarks on whatever device JAX finds, or compare two reports."""
 
 import sys
+import traceback
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated
@@ -56,20 +57,23 @@ def main(
             raise typer.BadParameter(f"no suite is named {wanted}; there are {', '.join(SUITES)}")
     folder = common.unused_directory(out, "benchmarks")
     options = Options(quick, tuple(path.resolve() for path in corpus or ()))
-    hardware, rows = machine.describe(), []
-    try:
-        for name in (name for name in SUITES if name.startswith(tuple(suites or [""]))):
+    hardware, rows, failed = machine.describe(), [], []
+    for name in (name for name in SUITES if name.startswith(tuple(suites or [""]))):
+        try:
             for row in import_module(f"benchmarks.{name}").suite(options):
                 rows.append(row)
-                print(
-                    f"{row.table}: {row.subject} {row.setting} {row.median:.3g} s", file=sys.stderr
-                )
-            if not quick:
-                jax.clear_caches()
-    finally:
-        print(report.write(folder, hardware, rows))
-        print(f"written to {folder}", file=sys.stderr)
-    return None
+                words = f"{row.table}: {row.subject} {row.setting} {row.median:.3g} s"
+                print(words, file=sys.stderr)
+        except Exception:  # A full run takes an hour, so the other suites go on.
+            traceback.print_exc()
+            failed.append(name)
+        finally:
+            report.save(folder, hardware, rows)
+        if not quick:
+            jax.clear_caches()
+    print(report.write(folder, hardware, rows))
+    print(f"written to {folder}", file=sys.stderr)
+    return sys.exit(f"failed: {', '.join(failed)}") if failed else None
 
 
 if __name__ == "__main__":

@@ -19,11 +19,15 @@ FORMAT = {"kind": "benchmark report", "version": 1}
 Key = TypeVar("Key", bound=Hashable)
 
 
-def write(folder: Path, machine: dict[str, Any], rows: Sequence[Measurement]) -> str:
-    """Write `report.json`, `report.md` and a figure per scaling study; return the Markdown."""
+def save(folder: Path, machine: dict[str, Any], rows: Sequence[Measurement]) -> None:
+    """Write `report.json`."""
     record = {"format": FORMAT["kind"], "version": FORMAT["version"], "machine": machine}
     with storage.atomic_write(folder / "report.json") as file:
         file.write(json.dumps(record | {"rows": list(map(asdict, rows))}, indent=1).encode())
+
+
+def write(folder: Path, machine: dict[str, Any], rows: Sequence[Measurement]) -> str:
+    """Write `report.md` and a figure per scaling study; return the Markdown."""
     parts = [_words(machine)]
     for title, table in _grouped(rows, lambda row: row.table).items():
         parts += [f"## {title}", _table(table)]

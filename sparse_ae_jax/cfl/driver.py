@@ -3,8 +3,10 @@
 import math
 import signal
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -78,7 +80,7 @@ def compress(
         _Session(instance, settings) as session,
     ):
         if max_entries is None:
-            return session.solve(costs, last=True)
+            return session.solve(costs, last=True)[1]()
         return _sized(session, costs, max_entries)
 
 
@@ -111,12 +113,14 @@ def path(
     with (
         placed(corpus, costs[values[0]], solver, devices) as instance,
         _Session(instance, settings) as session,
+        ThreadPoolExecutor(1) as builder,  # Spells out each result during the next solve.
     ):
         for value in costs:
-            results[value] = session.solve(costs[value])
-            if results[value].status == "interrupted":
+            status, build = session.solve(costs[value])
+            results[value] = builder.submit(build)
+            if status == "interrupted":
                 break
-    return [results[value] for value in values if value in results]
+    return [results[value].result() for value in values if value in results]
 
 
 @dataclass(frozen=True)
@@ -153,12 +157,26 @@ class _Session:
         if self._catches_ctrl_c:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    def solve(self, costs: Costs, *, last: bool = False) -> Result:
+    def solve(self, costs: Costs, *, last: bool = False) -> tuple[Status, Callable[[], Result]]:
+        """Why the solver stopped, and a function that makes the result using only the host."""
         search = Search(self._instance, costs, self._settings.gap)
         status = self._run(search)
         if last:
             self._solver = None  # Frees its arrays before those of the result are made.
-        return self._result(search, costs, status)
+        uniform = not costs.pointer.by_ngram and np.ptp(costs.pointer.by_length) == 0
+        return status, partial(
+            _result,
+            self._instance,
+            search.workers.collect(search.best),
+            costs,
+            objective=search.objective,
+            lower_bound=search.lower_bound,
+            status=status,
+            steps=search.steps,
+            history=search.history,
+            solver=self._settings.solver,
+            pointer_cost=float(costs.pointer.by_length[0]) if uniform else None,
+        )
 
     def _run(self, search: Search) -> Status:
         self._solver = solver = self._solver or SOLVERS[self._settings.solver](search)
@@ -177,28 +195,17 @@ class _Session:
             return "interrupted"
         return "converged" if search.converged else status
 
-    def _result(self, search: Search, costs: Costs, status: Status) -> Result:
-        corpus, packing = self._instance.corpus, self._instance.packing
-        lengths = search.workers.collect(search.best).ravel()[packing.positions(corpus)]
-        starts = np.flatnonzero(lengths)
-        dictionary, entries = Dictionary.of_spans(corpus, starts, lengths[starts], costs.pointer)
-        uniform = not costs.pointer.by_ngram and np.ptp(costs.pointer.by_length) == 0
-        return Result(
-            dictionary,
-            corpus,
-            Pointers(*locate(starts, corpus), entries),
-            objective=search.objective,
-            lower_bound=search.lower_bound,
-            status=status,
-            steps=search.steps,
-            history=search.history,
-            solver=self._settings.solver,
-            pointer_cost=float(costs.pointer.by_length[0]) if uniform else None,
-        )
-
     def _interrupt(self, *_: object) -> None:
         self._interrupted = True
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def _result(instance: Instance, cover: np.ndarray, costs: Costs, **facts: Any) -> Result:
+    corpus = instance.corpus
+    lengths = cover.ravel()[instance.packing.positions(corpus)]
+    starts = np.flatnonzero(lengths)
+    dictionary, entries = Dictionary.of_spans(corpus, starts, lengths[starts], costs.pointer)
+    return Result(dictionary, corpus, Pointers(*locate(starts, corpus), entries), **facts)
 
 
 def _sized(session: _Session, costs: Costs, max_entries: int) -> Result:
@@ -209,9 +216,8 @@ def _sized(session: _Session, costs: Costs, max_entries: int) -> Result:
     fewest = math.inf
     for _ in range(_MOST_SIZE_TRIALS):
         middle = math.sqrt(low * high)
-        result = session.solve(
-            costs._replace(pointer=checked(costs.max_length, middle, None).pointer)
-        )
+        pointer = checked(costs.max_length, middle, None).pointer
+        result = session.solve(costs._replace(pointer=pointer))[1]()
         size = len(result.dictionary)
         fewest = min(fewest, size)
         if size > max_entries:

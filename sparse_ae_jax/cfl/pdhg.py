@@ -119,6 +119,11 @@ def unpaid(caps: Float[Array, " S"]) -> Float[Array, " S"]:
     return jnp.maximum(1 - 2 * caps, 0)
 
 
+def unpaid_given(caps: Float[Array, " S"], uses: Float[Array, " S"]) -> Float[Array, " S"]:
+    """`unpaid`, leaning towards the entries that a cover at nearby costs `uses`."""
+    return jnp.maximum(1 - jnp.where(uses > 0, 3, 1) * caps, 0)
+
+
 def partly_free(prices: Prices, uses: Float[Array, " S"], draw: ArrayLike) -> Prices:
     """`prices` with a random 60% of the entries in use made free, which holds them in place."""
     is_free = (uses > 0) & (_noise(len(uses), jnp.add(draw, 2**16)) > -0.1)

@@ -20,11 +20,13 @@ _STALL = 0.9  # A round that leaves more than this share of the gap is the last.
 _NEAR_MISS = 1.25  # Within this multiple of the target, one short epoch usually gets there.
 _EXCHANGE_STEPS = 96
 _WARM_STEPS = 8, 96
-_ROUND_FROM = 24  # A warm start of fewer steps covers straight from the relaxation.
+_AIM = 0.88  # The share of the target that a warm start is sized to reach.
+_NEAR_COSTS = 0.09  # Within this change of scale, the last cover settles most ties rightly.
+_ROUND_FROM, _ROUND_FROM_IF_NEAR = 30, 60  # Shorter warm starts cover straight from the relaxation.
 _SHORT_ROUNDING_LOSS = 0.075  # Of Σ c·t(1 − t), as seen on English words.
 
-_unpaid, _partly_free, _weakly_used = map(
-    jax.jit, (pdhg.unpaid, pdhg.partly_free, certificate.weakly_used)
+_unpaid, _unpaid_given, _partly_free, _weakly_used = map(
+    jax.jit, (pdhg.unpaid, pdhg.unpaid_given, pdhg.partly_free, certificate.weakly_used)
 )
 
 
@@ -40,16 +42,18 @@ class Pdhg:
         self._anchors = jax.device_put(self._now, may_alias=False)
         self._solved_at: float | None = None
         self._warm_steps = 0.0
+        self._last_uses: jax.Array | None = None
 
     def steps(self, search: Search) -> Iterator[None]:
         previous, self._solved_at = self._solved_at, search.scale
         if previous is None:
             yield from self._cold_start(search)
             yield from self._persist(search, 1)
-            self._expect(search.steps * 0.6, search)
+            self._warm_steps = search.steps * 0.3
         else:
             yield from self._warm_start(search, search.scale / previous)
             yield from self._persist(search, 0)
+        self._last_uses = search.best_uses
 
     def propose(self, search: Search) -> None:
         self._bound(search)
@@ -85,20 +89,24 @@ class Pdhg:
         spread = search.workers.spread(growth)
         self._now = search.workers.map(_scale_dual, self._now, spread, overwrite=(0,))
         steps = round(np.clip(self._warm_steps * growth**0.7, *_WARM_STEPS))
-        rounding = steps // 3 if steps >= _ROUND_FROM else 0
+        is_near = abs(math.log(growth)) < _NEAR_COSTS
+        rounding = steps // 3 if steps >= (_ROUND_FROM_IF_NEAR if is_near else _ROUND_FROM) else 0
         yield from self._tighten(search, steps - rounding)
         if rounding:
             yield from self._round(search, rounding, 0)
         else:
-            self._cover(search, _LIGHT_DROPS)
-        self._expect(steps, search)
+            shares = _unpaid_given(self._caps, self._last_uses) if is_near else _unpaid(self._caps)
+            uses = search.try_shares(shares)
+            if search.gap > _AIM * search.target:
+                search.try_shares(_weakly_used(uses, 1.0))
+        shortfall = search.gap / (_AIM * search.target) if search.target else math.inf
+        self._warm_steps = steps * shortfall**0.7
+        if search.target < search.gap <= 1.1 * search.target:
+            yield from self._tighten(search, steps // 3 + 2)
         if not rounding:
             yield from self._round(search, 12, 0)
-
-    def _expect(self, steps: float, search: Search) -> None:
-        """Aim the next warm start just inside the target, given the gap that `steps` left."""
-        shortfall = search.gap / (0.85 * search.target) if search.target else math.inf
-        self._warm_steps = steps * shortfall**0.7
+        if not search.converged:
+            yield from self._tighten(search, steps // 2 + 4)
 
     def _tighten(self, search: Search, steps: int) -> Iterator[None]:
         yield from self._relax(search, steps)
