@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -80,7 +80,7 @@ def compress(
         _Session(instance, settings) as session,
     ):
         if max_entries is None:
-            return session.solve(costs, last=True)[1]()
+            return session.solve(costs, last=True).result()
         return _sized(session, costs, max_entries)
 
 
@@ -116,9 +116,9 @@ def path(
         ThreadPoolExecutor(1) as builder,  # Spells out each result during the next solve.
     ):
         for value in costs:
-            status, build = session.solve(costs[value])
-            results[value] = builder.submit(build)
-            if status == "interrupted":
+            solved = session.solve(costs[value])
+            results[value] = builder.submit(solved.result)
+            if solved.status == "interrupted":
                 break
     return [results[value].result() for value in values if value in results]
 
@@ -134,6 +134,13 @@ class _Settings:
         checks.number("gap", self.gap, low=0, below=1)
         checks.choice("solver", self.solver, SOLVERS)
         checks.integer("max_steps", self.max_steps)
+
+
+class _Solved(NamedTuple):
+    """Why the solver stopped, and a function that makes the result using only the host."""
+
+    status: Status
+    result: Callable[[], Result]
 
 
 class _Session:
@@ -157,14 +164,13 @@ class _Session:
         if self._catches_ctrl_c:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    def solve(self, costs: Costs, *, last: bool = False) -> tuple[Status, Callable[[], Result]]:
-        """Why the solver stopped, and a function that makes the result using only the host."""
+    def solve(self, costs: Costs, *, last: bool = False) -> _Solved:
         search = Search(self._instance, costs, self._settings.gap)
         status = self._run(search)
         if last:
             self._solver = None  # Frees its arrays before those of the result are made.
         uniform = not costs.pointer.by_ngram and np.ptp(costs.pointer.by_length) == 0
-        return status, partial(
+        result = partial(
             _result,
             self._instance,
             search.workers.collect(search.best),
@@ -177,6 +183,7 @@ class _Session:
             solver=self._settings.solver,
             pointer_cost=float(costs.pointer.by_length[0]) if uniform else None,
         )
+        return _Solved(status, result)
 
     def _run(self, search: Search) -> Status:
         self._solver = solver = self._solver or SOLVERS[self._settings.solver](search)
@@ -217,7 +224,7 @@ def _sized(session: _Session, costs: Costs, max_entries: int) -> Result:
     for _ in range(_MOST_SIZE_TRIALS):
         middle = math.sqrt(low * high)
         pointer = checked(costs.max_length, middle, None).pointer
-        result = session.solve(costs._replace(pointer=pointer))[1]()
+        result = session.solve(costs._replace(pointer=pointer)).result()
         size = len(result.dictionary)
         fewest = min(fewest, size)
         if size > max_entries:

@@ -18,6 +18,7 @@ from sparse_ae_jax.cfl.workers import to_host
 _LIGHT_DROPS, _HEAVY_DROPS = (1.0,), (1.0, math.inf, math.inf, 1.0)
 _STALL = 0.9  # A round that leaves more than this share of the gap is the last.
 _NEAR_MISS = 1.25  # Within this multiple of the target, one short epoch usually gets there.
+_VERY_NEAR_MISS = 1.1  # And within this, a few steps do.
 _EXCHANGE_STEPS = 96
 _WARM_STEPS = 8, 96
 _AIM = 0.88  # The share of the target that a warm start is sized to reach.
@@ -40,20 +41,18 @@ class Pdhg:
         self._now, self._shares = map(list, zip(*started, strict=True))
         self._caps = search.workers.share(np.zeros(search.prices.entry.shape, np.float32))
         self._anchors = jax.device_put(self._now, may_alias=False)
-        self._solved_at: float | None = None
+        self._previous: Search | None = None
         self._warm_steps = 0.0
-        self._last_uses: jax.Array | None = None
 
     def steps(self, search: Search) -> Iterator[None]:
-        previous, self._solved_at = self._solved_at, search.scale
+        previous, self._previous = self._previous, search
         if previous is None:
             yield from self._cold_start(search)
             yield from self._persist(search, 1)
             self._warm_steps = search.steps * 0.3
         else:
-            yield from self._warm_start(search, search.scale / previous)
+            yield from self._warm_start(search, previous)
             yield from self._persist(search, 0)
-        self._last_uses = search.best_uses
 
     def propose(self, search: Search) -> None:
         self._bound(search)
@@ -84,8 +83,9 @@ class Pdhg:
         if search.target < search.gap <= _NEAR_MISS * search.target:
             yield from self._tighten(search, 24)
 
-    def _warm_start(self, search: Search, growth: float) -> Iterator[None]:
+    def _warm_start(self, search: Search, previous: Search) -> Iterator[None]:
         """Take about as many steps as the last costs needed; dearer pointers need more."""
+        growth = search.scale / previous.scale
         spread = search.workers.spread(growth)
         self._now = search.workers.map(_scale_dual, self._now, spread, overwrite=(0,))
         steps = round(np.clip(self._warm_steps * growth**0.7, *_WARM_STEPS))
@@ -95,13 +95,10 @@ class Pdhg:
         if rounding:
             yield from self._round(search, rounding, 0)
         else:
-            shares = _unpaid_given(self._caps, self._last_uses) if is_near else _unpaid(self._caps)
-            uses = search.try_shares(shares)
-            if search.gap > _AIM * search.target:
-                search.try_shares(_weakly_used(uses, 1.0))
+            self._cover_unrounded(search, previous.best_uses if is_near else None)
         shortfall = search.gap / (_AIM * search.target) if search.target else math.inf
         self._warm_steps = steps * shortfall**0.7
-        if search.target < search.gap <= 1.1 * search.target:
+        if search.target < search.gap <= _VERY_NEAR_MISS * search.target:
             yield from self._tighten(search, steps // 3 + 2)
         if not rounding:
             yield from self._round(search, 12, 0)
@@ -164,6 +161,13 @@ class Pdhg:
             if not search.converged:
                 uses = search.try_shares(_weakly_used(uses, most_uses))
         return uses
+
+    def _cover_unrounded(self, search: Search, nearby_uses: jax.Array | None) -> None:
+        caps = self._caps
+        shares = _unpaid(caps) if nearby_uses is None else _unpaid_given(caps, nearby_uses)
+        uses = search.try_shares(shares)
+        if search.gap > _AIM * search.target:
+            search.try_shares(_weakly_used(uses, 1.0))
 
     def step(self, search: Search, pace: pdhg.Pace, prices: Prices | None = None) -> None:
         self._caps, self._now = search.workers.reduce(

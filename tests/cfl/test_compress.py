@@ -169,6 +169,13 @@ def test_a_path_agrees_with_separate_solves_in_fewer_steps(text):
     check_cover(along[0], list(text), lambda _: 2.0)
 
 
+def test_a_path_goes_on_from_a_solve_that_ran_out_of_steps(text):
+    cut_short, after = cfl.path(text, [1.0, 0.95], max_steps=10)
+    assert cut_short.status == "max_steps"
+    assert cut_short.lower_bound * 0.9 < after.lower_bound <= after.objective
+    check_cover(after, list(text), lambda _: 0.95)
+
+
 def test_a_size_may_be_asked_for_in_place_of_a_cost(text):
     size = len(text.vocabulary) + 100
     result = cfl.compress(text, max_entries=size)
