@@ -4,6 +4,7 @@ A suite is a function `suite(options)` that yields `Measurement`s, most of them 
 """
 
 import importlib.util
+import math
 import os
 import statistics
 import subprocess
@@ -85,7 +86,7 @@ def measure(
     figures = {name: float(value) for name, value in check(answer).items()}
     warm = times[1:] or times
     return Measurement(
-        table, subject, dict(setting), warm, times[0], sum(compiling), peak(), figures, **labels
+        table, subject, dict(setting), warm, times[0], compiling(), peak(), figures, **labels
     )
 
 
@@ -149,17 +150,25 @@ def installed(module: str, package: str | None = None) -> bool:
 
 
 @contextmanager
-def _compile_clock() -> Iterator[list[float]]:
-    """Collect the seconds that JAX spends lowering and compiling."""
-    durations: list[float] = []
+def _compile_clock() -> Iterator[Callable[[], float]]:
+    """Count the seconds in which JAX is lowering or compiling, on one thread or several."""
+    spans: list[tuple[float, float]] = []
 
     def listen(event: str, duration: float, **_: object) -> None:
         if event.endswith(("jaxpr_to_mlir_module_duration", "backend_compile_duration")):
-            durations.append(duration)
+            now = time.perf_counter()
+            spans.append((now - duration, now))
+
+    def seconds() -> float:
+        total, reached = 0.0, -math.inf
+        for start, stop in sorted(spans):
+            total += max(0, stop - max(start, reached))
+            reached = max(reached, stop)
+        return total
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
-        yield durations
+        yield seconds
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
 
