@@ -84,15 +84,15 @@ def _kernel_agrees(bias_rule: str, per_neuron: bool) -> bool:
     rows *= 1.5 / np.linalg.norm(rows, axis=0)
     firings = np.zeros(width, np.int32) if per_neuron else None
     neurons = Neurons(*jax.device_put((rows, 0 * rows, np.full(width, -0.1), firings)))
-    span, numbers = Span(*np.int32([0, 90, 128, 128])), Numbers(*np.float32([1.5, 10, 200]))
+    span = Span(*np.array([0, 90, 128, 128], np.int32))
+    numbers = Numbers(*np.array([1.5, 10, 200], np.float32))
+
+    def rows_after(form: str) -> np.ndarray:
+        take = jax.jit(partial(FAST[form], bias_rule=bias_rule))
+        return np.asarray(take(neurons, block, span, numbers).rows)
+
     try:
-        found, expected = (
-            np.asarray(
-                jax.jit(FAST[form], static_argnums=4)(neurons, block, span, numbers, bias_rule).rows
-            )
-            for form in ("mosaic", "tiled")
-        )
-        error = np.abs(found - expected).max(axis=0)
+        error = np.abs(rows_after("mosaic") - rows_after("tiled")).max(axis=0)
         # Rounding can tip a neuron at its threshold either way, so allow a stray one.
         if not np.mean(error < 1e-4) >= 0.995:
             raise ArithmeticError(f"it differs from the XLA form by {error.max():.1e}")
