@@ -10,7 +10,8 @@ from matplotlib import pyplot
 
 # Compiling is most of the suite's time, and jax 0.10's older CPU code generator is a third faster.
 if jax.__version_info__ < (0, 11):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    quicker = "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1"
+    os.environ.setdefault("XLA_FLAGS", quicker)
 matplotlib.use("Agg")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)

@@ -32,7 +32,7 @@ def blocks(monkeypatch):
                 raise KeyboardInterrupt
         return advance(*arguments)
 
-    counted.taken, counted.interrupt = 0, None
+    counted.taken, counted.interrupt, counted.lower = 0, None, advance.lower
     monkeypatch.setattr(programs, "advance", counted)
     monkeypatch.setattr(execution, "CALL_SECONDS", 0)
     monkeypatch.setattr(execution, "CHECKPOINT_SECONDS", 0)
