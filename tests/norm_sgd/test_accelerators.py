@@ -112,7 +112,7 @@ def test_the_form_follows_the_device_and_the_shape(monkeypatch):
 
 def test_a_kernel_is_trusted_only_if_it_agrees_with_xla(monkeypatch):
     monkeypatch.setitem(forms.FAST, "mosaic", forms.FAST["blocked"])
-    assert forms._kernel_agrees.__wrapped__("sampled", False)
-    monkeypatch.setitem(forms.FAST, "mosaic", lambda neurons, *rest, bias_rule: neurons)
+    assert forms._kernel_agrees.__wrapped__(4, "sampled", False)
+    monkeypatch.setitem(forms.FAST, "mosaic", lambda neurons, *rest: neurons)
     with pytest.warns(RuntimeWarning, match="differs from the XLA form"):
-        assert not forms._kernel_agrees.__wrapped__("sampled", False)
+        assert not forms._kernel_agrees.__wrapped__(4, "sampled", False)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from sparse_ae_jax.autoencoder import column_sums
@@ -73,29 +74,36 @@ def choose(width: int, dim: int, bias_rule: str, per_neuron: bool) -> str:
     if device.platform == "cpu":
         return "tiled"
     suits = mosaic.suits(device, width, dim)
-    return "mosaic" if suits and _kernel_agrees(bias_rule, per_neuron) else "blocked"
+    return "mosaic" if suits and _kernel_agrees(dim, bias_rule, per_neuron) else "blocked"
 
 
 @cache
-def _kernel_agrees(bias_rule: str, per_neuron: bool) -> bool:
-    """Whether the kernel compiles for this card and follows XLA for a few steps of a small case."""
-    width, dim, draw = 2 * mosaic.TILE, 4, np.random.default_rng(0).standard_normal
-    rows, block = draw((dim, width)), draw((128, 1 + (bias_rule == "sampled"), dim)) / dim**0.5
-    rows *= 1.5 / np.linalg.norm(rows, axis=0)
-    firings = np.zeros(width, np.int32) if per_neuron else None
-    neurons = Neurons(*jax.device_put((rows, 0 * rows, np.full(width, -0.1), firings)))
-    span = Span(*np.array([0, 90, 128, 128], np.int32))
-    numbers = Numbers(*np.array([1.5, 10, 200], np.float32))
+def _kernel_agrees(dim: int, bias_rule: str, per_neuron: bool) -> bool:
+    """Whether the kernel compiles for this card and follows XLA for a few steps of two runs."""
+    width, draw = 2 * mosaic.TILE, np.random.default_rng(0).standard_normal
+    rows = draw((2, dim, width))
+    rows *= 1.5 / np.linalg.norm(rows, axis=1, keepdims=True)
+    blocks = draw((2, 128, 1 + (bias_rule == "sampled"), dim)) / dim**0.5
 
-    def rows_after(form: str) -> np.ndarray:
-        take = jax.jit(partial(FAST[form], bias_rule=bias_rule))
-        return np.asarray(take(neurons, block, span, numbers).rows)
+    @partial(jax.jit, static_argnums=0)
+    def trial(form: str, first: int) -> jax.Array:
+        def one(rows: jax.Array, block: Block) -> jax.Array:
+            firings = jnp.zeros(width, jnp.int32) if per_neuron else None
+            neurons = Neurons(rows, jnp.zeros_like(rows), jnp.full(width, -0.1), firings)
+            span = Span(*jnp.array([first, 90, 128, 2**20]))
+            numbers = Numbers(*jnp.array([1.5, 0.05 * (first + 200), first + 200]))
+            after = advance(form, neurons, block, span, numbers, bias_rule)
+            return jnp.concatenate([after.rows, after.bias[None]])
+
+        return jax.vmap(one)(rows, blocks)
 
     try:
-        error = np.abs(rows_after("mosaic") - rows_after("tiled")).max(axis=0)
-        # Rounding can tip a neuron at its threshold either way, so allow a stray one.
-        if not np.mean(error < 1e-4) >= 0.995:
-            raise ArithmeticError(f"it differs from the XLA form by {error.max():.1e}")
+        for first in (0, COMPENSATED_FROM):
+            found, expected = (np.asarray(trial(form, first)) for form in ("mosaic", "tiled"))
+            error = np.abs(found - expected).max(axis=1)
+            # Rounding can tip a neuron at its threshold either way, so allow a stray one.
+            if not np.mean(error < 1e-4) >= 0.995:
+                raise ArithmeticError(f"it differs from the XLA form by {error.max():.1e}")
     except Exception as failure:  # Pallas and the driver raise errors of many types.
         warnings.warn(f"not using the Mosaic GPU kernel: {failure}", RuntimeWarning, stacklevel=2)
         return False
