@@ -66,7 +66,7 @@ def steps(
         for name in ("pdhg", "admm") if tokens <= _MOST_ADMM_TOKENS else ("pdhg",):
             search = Search(instance, prices, 0.0)
             solver: Any = solvers.SOLVERS[name](search)
-            pace = (pdhg.relaxing(0, 1),) if name == "pdhg" else (1 / max_length, 0.5)
+            pace = (pdhg.Lean(),) if name == "pdhg" else (1 / max_length, 0.5)
             row = measure(
                 table,
                 name,

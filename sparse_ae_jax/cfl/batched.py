@@ -11,8 +11,6 @@ from sparse_ae_jax.cfl.cover import as_mask
 from sparse_ae_jax.cfl.layout import Indexed
 from sparse_ae_jax.cfl.proximal import no_excess
 
-_EPOCH = 32
-
 
 class Solution(NamedTuple):
     """A cover `w`, its cost, and a bound below the cost of every cover."""
@@ -22,8 +20,8 @@ class Solution(NamedTuple):
     lower_bound: Float[Array, ""]
 
 
-def solve(indexed: Indexed, *, epochs: int = 4, rounding_steps: int = 128) -> Solution:
-    """Relax for `epochs` of 32 steps, round, and cover, on a fixed schedule.
+def solve(indexed: Indexed, *, steps: int = 64, rounding_steps: int = 64) -> Solution:
+    """Relax for `steps`, round for `rounding_steps`, and cover, on a fixed schedule.
 
     Use it on many small corpora at once; `compress` is for one large one.
 
@@ -37,24 +35,19 @@ def solve(indexed: Indexed, *, epochs: int = 4, rounding_steps: int = 128) -> So
     """
     prices = indexed.prices
     counts = certificate.add_uses(jnp.zeros_like(prices.entry), indexed, indexed.valid)[0]
-    first, share = pdhg.init(indexed, counts)
 
-    def step(state: tuple, anchor: pdhg.Iterate, pace: pdhg.Pace) -> tuple:
+    def step(state: tuple, lean: pdhg.Lean) -> tuple:
         now, caps = state
-        pace = pdhg.Pace(*(jnp.asarray(setting, caps.dtype) for setting in pace))
-        excess, now = pdhg.advance(no_excess(caps), indexed, now, anchor, share, caps, pace)
-        return now, pdhg.move_caps(excess, caps, prices, pace)
+        lean = pdhg.Lean(*(jnp.asarray(setting, caps.dtype) for setting in lean))
+        excess, now = pdhg.advance(no_excess(caps), indexed, now, caps)
+        return now, pdhg.move_caps(excess, caps, prices, lean)
 
-    def epoch(_: Array, start: tuple) -> tuple:
-        return lax.fori_loop(
-            0, _EPOCH, lambda j, state: step(state, start[0], pdhg.relaxing(j, _EPOCH)), start
-        )
+    def round_off(j: Array, state: tuple) -> tuple:
+        return step(state, pdhg.rounding(j, rounding_steps))
 
-    def lean(j: Array, state: tuple) -> tuple:
-        return step(state, state[0], pdhg.rounding(j, rounding_steps))
-
-    relaxed = lax.fori_loop(0, epochs, epoch, (first, jnp.zeros_like(prices.entry)))
-    y, caps = relaxed[0].y, lax.fori_loop(0, rounding_steps, lean, relaxed)[1]
+    first = pdhg.init(indexed, counts), jnp.zeros_like(prices.entry)
+    relaxed = lax.fori_loop(0, steps, lambda _, state: step(state, pdhg.Lean()), first)
+    y, caps = relaxed[0].y, lax.fori_loop(0, rounding_steps, round_off, relaxed)[1]
 
     def cover(shares: Array, _: None) -> tuple[Array, Array]:
         lengths = certificate.charged_cover(indexed, y, certificate.flat_charges(prices, shares))[0]

@@ -1,4 +1,4 @@
-"""Sums over the pointers of each n-gram: the one reduction of both solvers.
+"""Between pointers and their n-grams. The sum over each group is both solvers' one reduction.
 
 A CPU adds the members one after another. On an accelerator those adds would be atomic, would queue
 on frequent n-grams and would land in a different order on every run, so there each run of members
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Inexact, Int
 
-from sparse_ae_jax.cfl.layout import NO_GROUP, Block, look_up
+from sparse_ae_jax.cfl.layout import LONE, NO_GROUP, OUTSIDE, Block, look_up
 
 _TILE = 16
 
@@ -17,6 +17,21 @@ _TILE = 16
 def of_members(block: Block, per_pointer: Array) -> Array:
     """The values of the grouped pointers, in the order of `block.members`."""
     return look_up(per_pointer.ravel(), block.members)
+
+
+def to_pointers(block: Block, table: Inexact[Array, " S"]) -> Inexact[Array, "K n"]:
+    """The value in each span's slot."""
+    return lax.platform_dependent(
+        block, table, cpu=_in_slot_order, default=lambda block, table: look_up(table, block.groups)
+    )
+
+
+def _in_slot_order(block: Block, table: Array) -> Array:
+    """A table too large for the cache is read far faster from one end to the other."""
+    ungrouped = jnp.where(block.groups == LONE, table[LONE], table[OUTSIDE])
+    places = ungrouped.ravel().at[block.members]
+    values = look_up(table, block.member_groups)
+    return places.set(values, mode="drop", wrap_negative_indices=False).reshape(ungrouped.shape)
 
 
 def add_by_group(

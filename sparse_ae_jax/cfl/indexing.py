@@ -16,6 +16,8 @@ from sparse_ae_jax.cfl.layout import FIRST_GROUP, LONE, NO_GROUP, Block, Indexed
 from sparse_ae_jax.cfl.packing import SMALL_BLOCK, Packing, pack, padded_size
 from sparse_ae_jax.runtime import checks
 
+_FREQUENT = 2**19  # An n-gram that comes once in this many positions is likely to stay in cache.
+
 
 @dataclass(frozen=True)
 class Groups:
@@ -137,6 +139,9 @@ def number_ngrams(corpus: Corpus, packing: Packing, costs: Costs) -> tuple[np.nd
 
     N-grams are numbered one length at a time, from the number of their prefix and their last
     token, and only where both halves repeat. If costs are by n-gram, every n-gram gets a slot.
+
+    Frequent n-grams then take the first slots, and the others follow in order of first appearance.
+    The parts of a repeated phrase thus share cache lines, and a block touches far fewer.
     """
     max_length, shape = costs.max_length, (packing.blocks, packing.capacity)
     _check_index_range(packing, max_length)
@@ -149,13 +154,14 @@ def number_ngrams(corpus: Corpus, packing: Packing, costs: Costs) -> tuple[np.nd
 
     slots = np.empty((packing.blocks, max_length, packing.capacity), np.int32)
     row, candidate = np.zeros_like(chain), valid
-    sizes, ngrams = [], []
+    sizes, ngrams, ranks = [], [], []
     for k in range(max_length):
         keys = row[candidate].astype(np.int64) * len(corpus.vocabulary)
         keys += chain[k:][candidate[: len(chain) - k]]
         codes = pandas.factorize(keys, size_hint=len(keys) // 4)[0]
         del keys
-        kept = np.bincount(codes) > (0 if costs.by_ngram else 1)
+        counts = np.bincount(codes)
+        kept = counts > (0 if costs.by_ngram else 1)
         first_slot = FIRST_GROUP + sum(sizes)
         sizes.append(int(kept.sum()))
         checks.integer("the number of repeated n-grams", first_slot + sizes[-1], high=2**30)
@@ -164,16 +170,33 @@ def number_ngrams(corpus: Corpus, packing: Packing, costs: Costs) -> tuple[np.nd
             codes
         ]
         slots[:, k] = row.reshape(shape)
+        starts = np.flatnonzero(candidate)[_first_appearances(codes)[kept]]
+        ranks.append(starts + len(chain) * (counts[kept] < len(chain) / _FREQUENT))
         if costs.by_ngram:
-            starts = np.empty(len(kept), np.int64)
-            starts[codes] = np.flatnonzero(candidate)
             names = np.array(corpus.vocabulary, dtype=object)
             ngrams += zip(*(names[chain[starts + j]] for j in range(k + 1)), strict=True)
         valid = valid & _ahead(follows, k + 1)
         candidate = valid & (row > LONE) & _ahead(row > LONE, 1)
-    lengths = np.repeat(np.arange(1, max_length + 1, dtype=np.int8), sizes)
+    order = _renumber(slots, np.concatenate(ranks))
+    lengths = np.repeat(np.arange(1, max_length + 1, dtype=np.int8), sizes)[order]
+    ngrams = [ngrams[i] for i in order.tolist()] if ngrams else []
     needed = max(FIRST_GROUP + len(lengths), len(chain) if packing.capacity <= SMALL_BLOCK else 0)
     return slots, Groups(lengths, ngrams, padded_size(needed, steps=2 if needed < 2**20 else 4))
+
+
+def _first_appearances(codes: np.ndarray) -> np.ndarray:
+    """Where each code first occurs, for codes numbered in that order."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+
+
+def _renumber(slots: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """Sort the groups by rank, in place. Returns their order."""
+    order = np.argsort(ranks, kind="stable")
+    renamed = np.arange(FIRST_GROUP + len(order), dtype=np.int32)
+    renamed[FIRST_GROUP + order] = renamed[FIRST_GROUP:].copy()
+    for block in slots:
+        block[...] = renamed.take(block)
+    return order
 
 
 def member_capacity(slots: np.ndarray) -> int:
@@ -187,7 +210,7 @@ def as_block(groups: np.ndarray, capacity: int) -> Block:
     """One block of slots with its members listed, still on the host."""
     members = np.flatnonzero(groups.ravel() > LONE)
     # Sorting slot and position as one integer is several times as fast as `argsort`.
-    pairs = np.full(capacity, NO_GROUP << 32)
+    pairs = np.full(capacity, NO_GROUP << 32 | NO_GROUP)
     pairs[: len(members)] = np.sort(groups.ravel()[members].astype(np.int64) << 32 | members)
     return Block._make([groups, pairs.astype(np.int32), (pairs >> 32).astype(np.int32)])
 

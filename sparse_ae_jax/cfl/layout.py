@@ -16,7 +16,9 @@ LONE = 1
 """The slot of all n-grams that occur once. Each pays for its entry in its pointer's cost."""
 FIRST_GROUP = 2
 NO_GROUP = 2**31 - 1
-"""Pads `Block.member_groups`."""
+"""Pads `Block.members` and `Block.member_groups`."""
+UNROLL = 8
+"""Scans over the lengths are unrolled this far, so that their rows fuse."""
 
 
 class Block(NamedTuple):

@@ -2,7 +2,7 @@
 
 Equation numbers are those of Paskov's supplement to "An Efficient Algorithm for Large Scale
 Compressive Feature Learning". Each function scans over the K lengths, so it takes O(Kn) work and
-the same time to compile for any K. None takes a cumulative sum along the corpus, which would lose
+little time to compile at any K. None takes a cumulative sum along the corpus, which would lose
 float32 precision.
 """
 
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from sparse_ae_jax.cfl.layout import Indexed
+from sparse_ae_jax.cfl.layout import UNROLL, Indexed
 
 
 def coverage(indexed: Indexed, w: Float[Array, "K n"]) -> Float[Array, " n"]:
@@ -27,7 +27,7 @@ def coverage_transpose(indexed: Indexed, y: Float[Array, " n"]) -> Float[Array, 
         total = total + lax.dynamic_slice_in_dim(padded, offset, size)
         return total, total
 
-    sums = lax.scan(lengthen, jnp.zeros_like(y), jnp.arange(max_length))[1]
+    sums = lax.scan(lengthen, jnp.zeros_like(y), jnp.arange(max_length), unroll=UNROLL)[1]
     return jnp.where(indexed.valid, sums, 0)
 
 
@@ -62,5 +62,5 @@ def _overhangs(w: Float[Array, "K n"]) -> tuple[Float[Array, " n"], Float[Array,
         return (starting_here, band), band
 
     zeros = jnp.zeros_like(w[0])
-    (_, nearest), bands = lax.scan(shorten, (zeros, zeros), w, reverse=True)
+    (_, nearest), bands = lax.scan(shorten, (zeros, zeros), w, reverse=True, unroll=UNROLL)
     return nearest, bands

@@ -1,11 +1,15 @@
 """The default solver's step: preconditioned primal-dual hybrid gradient on the relaxation.
 
-With τ = 1/(ω·length) for each pointer and σ = ω/|T(i)| for each position:
+With τ = 1/(ω·length) for each pointer and σ = ω/crowd for each position:
 
     t ← one Newton step of each n-gram's cap, towards Σ(q − t)₊ = τ·c
     w = clip(q, 0, t)
     y ← (y + σ(1 − X(2w − w_previous)))₊
     q ← w − τ(d − Xᵀy)
+
+The usual preconditioner takes a position's crowd to be all the pointers that cover it. Those at
+zero do not move, so here only the others count: about 3 of 15 at K = 5, which halves the steps.
+That has no proof of convergence, and the bound does not rest on one.
 
 The iterate is (q, y, Xw) rather than (w, y), so that a step applies X and Xᵀ once each.
 `move_caps` is the first line, for all blocks together; `advance` is the rest, for one block.
@@ -22,53 +26,47 @@ from sparse_ae_jax.cfl.layout import Indexed, Prices, look_up
 from sparse_ae_jax.cfl.operators import chain_coverage, coverage, coverage_transpose
 from sparse_ae_jax.cfl.proximal import Excess, add_excess, clip_to_caps, newton_step, with_lone_cap
 
+# Each step goes this many times as far as a plain one. A pointer that has reached zero then rings
+# for a few steps, so a crowd must thin out slowly: a stretch of 1.7, or a memory of 0.5, diverges.
+_STRETCH, _CROWD_MEMORY = 1.45, 0.8
+_LEAST_CROWD = 2.0
+_NEAR = 0.75  # The share of its cap above which a pointer damps the Newton step.
+
 
 class Iterate(NamedTuple):
+    """One block's state. `imbalance` is Σ y·|1 − Xw| and Σ y, whose ratio falls to 0."""
+
     q: Float[Array, "K n"]
     y: Float[Array, " n"]
     covered: Float[Array, " n"]
+    crowd: Float[Array, " n"]
+    imbalance: Float[Array, " 2"]
 
 
-class Pace(NamedTuple):
-    """The settings of one step, as `relaxing`, `rounding` or `exchanging` gives them.
+class Lean(NamedTuple):
+    """A concave penalty on the caps. With none, a step is one of the relaxation.
 
     Attributes:
-        stretch: How many plain steps far to move.
-        pull: How much of the way back to the epoch's anchor to go after that.
-        near: The share of its cap above which a pointer damps the Newton step.
         tilt: How far each entry's price leans towards making its cap 0 or 1.
         draw: Chooses the noise that breaks ties between entries.
     """
 
-    stretch: ArrayLike
-    pull: ArrayLike
-    near: ArrayLike
-    tilt: ArrayLike
-    draw: ArrayLike
+    tilt: ArrayLike = 0.0
+    draw: ArrayLike = 0.0
 
 
-def relaxing(step: Any, steps: int) -> Pace:
-    """Reflected Halpern iteration on the relaxation, for an epoch of `steps`; the last is plain.
-
-    Short epochs come while the anchor is still far from the answer, so they pull less towards it.
-    """
-    inside, pull = step < steps - 1, min(0.5 + steps / 200, 1)
-    return Pace(1.0 + inside, inside * pull / (step + 2.0), near=0.7, tilt=0.0, draw=0.0)
+def rounding(step: Any, steps: int, draw: float = 0.0) -> Lean:
+    """A growing penalty. A short ramp must end higher."""
+    return Lean((0.55 + 3 / (steps + 1)) * (step + 1.0) / steps, draw)
 
 
-def rounding(step: Any, steps: int, draw: float = 0.0) -> Pace:
-    """Over-relaxed steps under a growing concave penalty. A slow ramp can afford to end higher."""
-    top = min(0.5 + steps / 150, 1 + steps / 400, 2)
-    return Pace(stretch=1.9, pull=0.0, near=0.9, tilt=top * (step + 1.0) / steps, draw=draw)
-
-
-def exchanging(step: Any, steps: int, draw: float) -> Pace:
+def exchanging(step: Any, steps: int, draw: float) -> Lean:
     """Rounding under `partly_free` prices. Those break the ties, so a slight tilt is enough."""
-    return rounding(step, steps, draw)._replace(tilt=0.3 * (step + 1.0) / steps)
+    return Lean(0.3 * (step + 1.0) / steps, draw)
 
 
-def init(indexed: Indexed, counts: Float[Array, " S"]) -> tuple[Iterate, Float[Array, " n"]]:
-    """The first iterate, and each position's 1/|T(i)|, given the `counts` of the unigrams.
+def init(indexed: Indexed, counts: Float[Array, " S"]) -> Iterate:
+    """The first iterate, given the `counts` of the unigrams.
 
     Under cheap pointers y moves slowly, so a rare token starts at what its unigram would cost it.
     """
@@ -76,52 +74,56 @@ def init(indexed: Indexed, counts: Float[Array, " S"]) -> tuple[Iterate, Float[A
     shared = look_up(prices.entry / jnp.maximum(counts, 1), unigrams)
     alone = jnp.minimum(indexed.pointer_costs[0] + shared, prices.lone_entry[0])
     zeros = jnp.zeros(indexed.valid.shape, prices.entry.dtype)
-    share = indexed.valid[0] / jnp.maximum(coverage(indexed, zeros + 1), 1)
-    return Iterate(zeros, indexed.valid[0] * jnp.maximum(alone, prices.scale), zeros[0]), share
+    y = indexed.valid[0] * jnp.maximum(alone, prices.scale)
+    return Iterate(zeros, y, zeros[0], coverage(indexed, zeros + 0.5), jnp.ones(2, y.dtype))
+
+
+def repriced(now: Iterate, caps: Float[Array, " S"], old: Indexed, prices: Prices) -> Iterate:
+    """A start for other pointer costs: each pointer in use passes its change on to its tokens."""
+    w, change = clip_to_caps(old.block, now.q, caps), Indexed(old.block, prices).pointer_costs
+    change -= old.pointer_costs
+    offered = jnp.maximum(coverage_transpose(old, now.y), old.pointer_costs)
+    growth = chain_coverage(jnp.where(offered > 0, w * change / offered, 0))
+    y = now.y * (1 + growth / jnp.maximum(chain_coverage(w), 1e-3))
+    return now._replace(q=w + (now.q - w) * old.prices.scale / prices.scale, y=y)
 
 
 def move_caps(
-    excess: Excess, caps: Float[Array, " S"], prices: Prices, pace: Pace
+    excess: Excess, caps: Float[Array, " S"], prices: Prices, lean: Lean
 ) -> Float[Array, " S"]:
     """The next caps t: how far each n-gram is in the dictionary."""
-    lean = 1 - 2 * caps + 0.15 * _noise(len(caps), pace.draw).astype(caps.dtype)
-    budgets = prices.entry * jnp.maximum(1 + pace.tilt * lean, 0) / (_omega(prices) * prices.length)
+    slope = 1 - 2 * caps + 0.15 * _noise(len(caps), lean.draw).astype(caps.dtype)
+    costs = prices.entry * jnp.maximum(1 + lean.tilt * slope, 0)
+    budgets = costs / (_omega(prices) * prices.length)
     return with_lone_cap(jnp.clip(newton_step(caps, excess, budgets), 0, 1), 1)
 
 
 def advance(
-    excess: Excess,
-    indexed: Indexed,
-    now: Iterate,
-    anchor: Iterate,
-    share: Float[Array, " n"],
-    caps: Float[Array, " S"],
-    pace: Pace,
+    excess: Excess, indexed: Indexed, now: Iterate, caps: Float[Array, " S"]
 ) -> tuple[Excess, Iterate]:
     """Step one block under `caps`, and add its part of the next step's `excess`."""
     omega = _omega(indexed.prices)
     w = clip_to_caps(indexed.block, now.q, caps)
     covered = chain_coverage(w)
-    y = jnp.maximum(now.y + omega * share * (1 + now.covered - 2 * covered), 0)
+    crowd = jnp.maximum(chain_coverage(jnp.sign(w)), _CROWD_MEMORY * now.crowd)
+    sigma = omega * indexed.valid[0] / jnp.maximum(crowd, _LEAST_CROWD)
+    y = jnp.maximum(now.y + sigma * (1 + now.covered - 2 * covered), 0)
     tau = 1 / (omega * jnp.arange(1, len(w) + 1, dtype=w.dtype)[:, None])
     q = w - tau * (indexed.pointer_costs - coverage_transpose(indexed, y))
+    q, y, covered = jax.tree.map(lambda a, b: a + _STRETCH * (b - a), now[:3], (q, y, covered))
+    imbalance = jnp.stack([jnp.abs(y * (1 - covered)).sum(), y.sum()])
+    after = Iterate(q, y, covered, crowd, imbalance)
+    return add_excess(excess, indexed.block, q, caps, _NEAR), after
 
-    def mix(now: Array, plain: Array, anchor: Array) -> Array:
-        stretched = now + pace.stretch * (plain - now)
-        return stretched + pace.pull * (anchor - stretched)
 
-    after = jax.tree.map(mix, now, Iterate(q, y, covered), anchor)
-    return add_excess(excess, indexed.block, after.q, caps, pace.near), after
+def undecided(caps: Float[Array, " S"], prices: Prices) -> Float[Array, ""]:
+    """Σ c·t(1 − t): the cost that rests on entries that are neither in nor out."""
+    return jnp.sum(prices.entry * caps * (1 - caps))
 
 
 def unpaid(caps: Float[Array, " S"]) -> Float[Array, " S"]:
     """The share of each entry's cost to charge its pointers when covering under these caps."""
     return jnp.maximum(1 - 2 * caps, 0)
-
-
-def unpaid_given(caps: Float[Array, " S"], uses: Float[Array, " S"]) -> Float[Array, " S"]:
-    """`unpaid`, leaning towards the entries that a cover at nearby costs `uses`."""
-    return jnp.maximum(1 - jnp.where(uses > 0, 3, 1) * caps, 0)
 
 
 def partly_free(prices: Prices, uses: Float[Array, " S"], draw: ArrayLike) -> Prices:
@@ -131,7 +133,7 @@ def partly_free(prices: Prices, uses: Float[Array, " S"], draw: ArrayLike) -> Pr
 
 
 def _omega(prices: Prices) -> Float[Array, ""]:
-    return 1.4 * prices.scale
+    return 0.48 * prices.scale
 
 
 def _noise(size: int, draw: ArrayLike) -> Float[Array, " S"]:

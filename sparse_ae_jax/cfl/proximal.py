@@ -6,7 +6,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Complex, Float
 
 from sparse_ae_jax.cfl.cover import cheapest_cover
-from sparse_ae_jax.cfl.groups import add_by_group, of_members
+from sparse_ae_jax.cfl.groups import add_by_group, of_members, to_pointers
 from sparse_ae_jax.cfl.layout import LONE, Block, Indexed, look_up
 
 Excess = Complex[Array, " S"]
@@ -82,7 +82,7 @@ def newton_climb(
 
 def clip_to_caps(block: Block, q: Float[Array, "K n"], caps: Float[Array, " S"]) -> Array:
     """`q` clipped between 0 and the cap of each pointer's slot."""
-    return jnp.clip(q, 0, look_up(caps, block.groups))
+    return jnp.clip(q, 0, to_pointers(block, caps))
 
 
 def with_lone_cap(caps: Float[Array, " S"], cap: float) -> Float[Array, " S"]:
