@@ -20,7 +20,7 @@ class Solution(NamedTuple):
     lower_bound: Float[Array, ""]
 
 
-def solve(indexed: Indexed, *, steps: int = 64, rounding_steps: int = 64) -> Solution:
+def solve(indexed: Indexed, *, steps: int = 64, rounding_steps: int = 128) -> Solution:
     """Relax for `steps`, round for `rounding_steps`, and cover, on a fixed schedule.
 
     Use it on many small corpora at once; `compress` is for one large one.

@@ -111,7 +111,7 @@ def advance(
     tau = 1 / (omega * jnp.arange(1, len(w) + 1, dtype=w.dtype)[:, None])
     q = w - tau * (indexed.pointer_costs - coverage_transpose(indexed, y))
     q, y, covered = jax.tree.map(lambda a, b: a + _STRETCH * (b - a), now[:3], (q, y, covered))
-    imbalance = jnp.stack([jnp.abs(y * (1 - covered)).sum(), y.sum()])
+    imbalance = jnp.stack([jnp.sum(jnp.clip(y, 0, 2 * omega) * jnp.abs(1 - covered)), y.sum()])
     after = Iterate(q, y, covered, crowd, imbalance)
     return add_excess(excess, indexed.block, q, caps, _NEAR), after
 
