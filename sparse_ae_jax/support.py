@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, UInt32
 
@@ -18,6 +19,7 @@ PRECISIONS = ("float32", "tensorfloat32", "bfloat16")
 Result = TypeVar("Result")
 
 _WORD = 32
+_STRIP = 64  # Columns at a time. XLA compiles a loop to one kernel only if its body is this small.
 _SPARSE_BELOW = 1 / 12
 
 
@@ -104,13 +106,18 @@ class Sparse(NamedTuple):
         return self._accumulate(values, jnp.vstack(vectors), source, self.latent, self.ends[-1])
 
     def correlate(self, vectors: Array, rows: Array) -> Array:
-        vectors, slot = jnp.vstack(vectors), self._slot
+        vectors, rows, slot = _in_strips(jnp.vstack(vectors)), _in_strips(rows), self._slot
 
-        def put(entry: Array, values: Array) -> Array:
-            value = jnp.sum(_row(vectors, slot[entry]) * _row(rows, self.latent[entry]), axis=1)
-            return lax.dynamic_update_slice_in_dim(values, value, entry, 0)
+        def add_strip(strip: Array, values: Array) -> Array:
+            left, right = _strip(vectors, strip), _strip(rows, strip)
 
-        return self._each(put, jnp.zeros(len(slot), rows.dtype))
+            def add(entry: Array, values: Array) -> Array:
+                products = _row(left, slot[entry]) * _row(right, self.latent[entry])
+                return _add_row(values, entry, _sum_by_halves(products[0]))
+
+            return self._each(add, values)
+
+        return _each_strip(rows, add_strip, jnp.zeros(len(slot), rows.dtype))
 
     @property
     def _slot(self) -> Array:
@@ -121,13 +128,22 @@ class Sparse(NamedTuple):
     def _accumulate(
         self, values: Array, rows: Array, source: Array, target: Array, size: int
     ) -> Array:
-        def add(entry: Array, sums: Array) -> Array:
-            return _add_row(sums, target[entry], values[entry] * _row(rows, source[entry]))
+        padded = _in_strips(rows)
 
-        return self._each(add, jnp.zeros((size, rows.shape[1]), rows.dtype))
+        def fill_strip(strip: Array, whole: Array) -> Array:
+            part = _strip(padded, strip)
+
+            def add(entry: Array, sums: Array) -> Array:
+                return _add_row(sums, target[entry], values[entry] * _row(part, source[entry]))
+
+            sums = self._each(add, jnp.zeros((size, part.shape[1]), rows.dtype))
+            return lax.dynamic_update_slice_in_dim(whole, sums, strip * _STRIP, 1)
+
+        zeros = jnp.zeros((size, padded.shape[1]), rows.dtype)
+        return _each_strip(padded, fill_strip, zeros)[:, : rows.shape[1]]
 
     def _each(self, visit: Callable[[Array, Array], Array], start: Array) -> Array:
-        # XLA compiles such a loop to one kernel; its gathers and scatters are ten times slower.
+        # XLA's own gathers and scatters of rows are ten times slower than this loop.
         return lax.fori_loop(jnp.uint32(0), self.count, visit, start)
 
 
@@ -187,6 +203,27 @@ def _listed(words: Array, count: Array, capacity: int) -> tuple[Array, Array]:
     places = lax.while_loop(lambda carried: carried[2] < count, visit, start)[3]
     word, bit = places // _WORD, places % _WORD
     return word // per_sample, bit * per_sample + word % per_sample
+
+
+def _in_strips(matrix: Array) -> Array:
+    """`matrix` with columns of zeros added, up to whole strips or else to a power of two."""
+    dim = matrix.shape[1]
+    return jnp.pad(matrix, ((0, 0), (0, -dim % min(_STRIP, 1 << (dim - 1).bit_length()))))
+
+
+def _each_strip(matrix: Array, visit: Callable[[Array, Array], Array], start: Array) -> Array:
+    return lax.fori_loop(np.uint32(0), np.uint32(-(-matrix.shape[1] // _STRIP)), visit, start)
+
+
+def _strip(matrix: Array, strip: Array) -> Array:
+    return lax.dynamic_slice_in_dim(matrix, strip * _STRIP, min(_STRIP, matrix.shape[1]), 1)
+
+
+def _sum_by_halves(vector: Array) -> Float[Array, " 1"]:
+    """XLA hands `sum` to a library, and the loop around it would no longer be one kernel."""
+    while len(vector) > 1:
+        vector = jnp.add(*jnp.split(vector, 2))
+    return vector
 
 
 def _row(array: Array, index: Array) -> Array:
