@@ -67,6 +67,9 @@ def main(
         except Exception:  # A full run takes an hour, so the other suites go on.
             traceback.print_exc()
             failed.append(name)
+        except KeyboardInterrupt:
+            failed.append(f"{name}, by Ctrl-C")
+            break
         finally:
             report.save(folder, hardware, rows)
         if not quick:

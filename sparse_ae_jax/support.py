@@ -46,6 +46,10 @@ class Dense(NamedTuple):
         """For each value, its latent's entry of `vector`."""
         return vector[None]
 
+    def nonzero(self, values: Array) -> tuple["Dense", Array]:
+        """A support that need not visit the zeros among `values`, and the values on it."""
+        return self, values
+
     def totals(self, values: Array) -> Float[Array, " width"]:
         """The sum of each latent's values."""
         return values.sum(axis=0)
@@ -89,6 +93,19 @@ class Sparse(NamedTuple):
 
     def spread(self, vector: Array) -> Array:
         return vector.at[self.latent].get(mode="promise_in_bounds")
+
+    def nonzero(self, values: Array) -> tuple["Sparse", Array]:
+        def keep(entry: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
+            kept, count = carried
+            kept = lax.dynamic_update_index_in_dim(kept, entry, count, 0)
+            return kept, count + (values[entry] != 0)
+
+        kept, count = self._each(keep, (jnp.zeros_like(self.sample), jnp.uint32(0)))
+        sample, latent, values = (
+            each.at[kept].get(mode="promise_in_bounds")
+            for each in (self.sample, self.latent, values)
+        )
+        return self._replace(sample=sample, latent=latent, count=count), values
 
     def totals(self, values: Array) -> Array:
         def add(entry: Array, totals: Array) -> Array:
@@ -142,7 +159,7 @@ class Sparse(NamedTuple):
         zeros = jnp.zeros((size, padded.shape[1]), rows.dtype)
         return _each_strip(padded, fill_strip, zeros)[:, : rows.shape[1]]
 
-    def _each(self, visit: Callable[[Array, Array], Array], start: Array) -> Array:
+    def _each(self, visit: Callable[[Array, Result], Result], start: Result) -> Result:
         # XLA's own gathers and scatters of rows are ten times slower than this loop.
         return lax.fori_loop(jnp.uint32(0), self.count, visit, start)
 
@@ -178,16 +195,15 @@ def sparse_product(
     )
 
 
-def _packed(mask: Bool[Array, "samples width"]) -> UInt32[Array, "samples words"]:
-    """Bit b of word w is latent b·words + w: whole slices are combined, which vectorises."""
-    padded = jnp.pad(mask, ((0, 0), (0, -mask.shape[1] % _WORD)))
-    slices = jnp.split(padded, _WORD, axis=1)
+def _packed(mask: Bool[Array, "samples width"]) -> UInt32[Array, "words width"]:
+    """Bit b of word w is sample b·words + w: whole slices are combined, which vectorises."""
+    slices = jnp.split(jnp.pad(mask, ((0, -len(mask) % _WORD), (0, 0))), _WORD)
     return sum((part.astype(jnp.uint32) << bit for bit, part in enumerate(slices)), jnp.uint32(0))
 
 
 def _listed(words: Array, count: Array, capacity: int) -> tuple[Array, Array]:
-    """The sample and the latent of each set bit."""
-    per_sample, flat = jnp.uint32(words.shape[1]), words.ravel()
+    """The sample and the latent of each set bit, by latent, so that weights are read in order."""
+    per_latent, flat = jnp.uint32(len(words)), words.T.ravel()
 
     def visit(carried: tuple[Array, ...]) -> tuple[Array, ...]:
         word, seen, found, places = carried
@@ -202,7 +218,7 @@ def _listed(words: Array, count: Array, capacity: int) -> tuple[Array, Array]:
     start = zero, zero, zero, jnp.zeros(capacity, jnp.uint32)
     places = lax.while_loop(lambda carried: carried[2] < count, visit, start)[3]
     word, bit = places // _WORD, places % _WORD
-    return word // per_sample, bit * per_sample + word % per_sample
+    return bit * per_latent + word % per_latent, word // per_latent
 
 
 def _in_strips(matrix: Array) -> Array:

@@ -11,7 +11,6 @@ import sparse_ae_jax as sae
 from sparse_ae_jax import planted, settings
 from sparse_ae_jax.methods.trained.gradient import Weights
 from sparse_ae_jax.methods.trained.revival import revived
-from sparse_ae_jax.methods.trained.top_k import cutoff
 
 WIDTH, DIM = 64, 16
 PROBLEM = planted.Superposition(atoms=24, dim=DIM)
@@ -123,14 +122,11 @@ def test_revival_passes_over_large_samples_and_faint_ones_for_the_most_missed():
     assert fresh.decoder.tolist() == [[1, 1, 1], [0, 1, 0]]
 
 
-@pytest.mark.parametrize("form", ["cpu", "default"])
-def test_each_platforms_cutoff_keeps_the_largest(form, monkeypatch):
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda x, **forms: forms[form](x))
-    values = np.random.default_rng(0).normal(size=(32, 50)).astype(np.float32)
-    counts = np.array([1, 7, 400, 1600])
-    levels = jax.jit(jax.vmap(lambda count: cutoff(values, count)))(counts)
-    kept = [(values > level).sum() for level in np.asarray(levels)]
-    assert kept == np.minimum(counts, (values > 0).sum()).tolist()
+@pytest.mark.parametrize("kind", [sae.ReLU, sae.JumpReLU])
+def test_a_wide_model_does_not_start_far_above_its_target(kind):
+    method = kind(width=4096, active=8)
+    state, x = start(method)
+    assert 0 < sae.metrics.l0(method.params(state).encode(x)) < 8 * 8
 
 
 def test_jumprelu_is_sparser_with_a_penalty():

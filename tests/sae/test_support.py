@@ -1,13 +1,17 @@
+import functools
+from unittest import mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sparse_ae_jax import support
 from sparse_ae_jax.methods.trained.top_k import cutoff
 
-SAMPLES, WIDTH, DIM, SPLIT = 9, 70, 5, 20
+SAMPLES, WIDTH, SPLIT = 41, 70, 20
 seeds = st.integers(0, 2**32)
 
 
@@ -16,21 +20,23 @@ def products(matrix, rows, vectors):
     def compute(form):
         values = jnp.where(form.mask, form.take(matrix), 0)
         weighted = values * form.correlate(vectors, rows)
-        return form.combine(values, rows), form.collect(values, vectors), form.totals(weighted)
+        positive, kept = form.nonzero(jax.nn.relu(values))
+        return positive.combine(kept, rows), form.collect(values, vectors), form.totals(weighted)
 
     return support.by_density(compute, support.Dense(matrix != 0, (SPLIT, WIDTH), "float32"))
 
 
+@pytest.mark.parametrize("dim", [5, 150])
 @given(seeds, st.sampled_from([0, 0.01, 0.05, 0.08, 0.09, 1]))
-def test_both_forms_match_numpy(seed, density):
+def test_both_forms_match_numpy(dim, seed, density):
     generator = np.random.default_rng(seed)
     matrix = generator.normal(size=(SAMPLES, WIDTH)) * (
         generator.random((SAMPLES, WIDTH)) < density
     )
-    rows, vectors = generator.normal(size=(WIDTH, DIM)), generator.normal(size=(2, SAMPLES, DIM))
+    rows, vectors = generator.normal(size=(WIDTH, dim)), generator.normal(size=(2, SAMPLES, dim))
     groups = np.eye(2)[(np.arange(WIDTH) >= SPLIT).astype(int)]
     expected = (
-        np.einsum("sw,wg,wd->gsd", matrix, groups, rows),
+        np.einsum("sw,wg,wd->gsd", matrix.clip(0), groups, rows),
         np.einsum("sw,wg,gsd->wd", matrix, groups, vectors),
         np.einsum("sw,wg,gsd,wd->w", matrix, groups, vectors, rows),
     )
@@ -38,9 +44,19 @@ def test_both_forms_match_numpy(seed, density):
         np.testing.assert_allclose(found, wanted, atol=1e-4)
 
 
+@functools.cache
+def cutoff_on(platform):
+    def traced(values, count):
+        with mock.patch("jax.lax.platform_dependent", lambda x, **forms: forms[platform](x)):
+            return cutoff(values, count)
+
+    return jax.jit(traced)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "default"])
 @given(seeds, st.integers(1, 320), st.sampled_from([1e-6, 1, 1e6]))
-def test_the_cutoff_keeps_the_largest_positive_values(seed, count, scale):
+def test_the_cutoff_keeps_the_largest_positive_values(platform, seed, count, scale):
     values = (scale * np.random.default_rng(seed).normal(size=(16, 20))).astype(np.float32)
     least = np.sort(values, axis=None)[-count]
-    kept = values > np.asarray(jax.jit(cutoff)(values, count))
+    kept = values > np.asarray(cutoff_on(platform)(values, count))
     np.testing.assert_array_equal(kept, (values >= least) & (values > 0))

@@ -74,6 +74,7 @@ class OptaxMethod(Method):
     form: str = static(default="auto")
 
     usual_rate: ClassVar[float] = 0.06
+    has_silent: ClassVar[bool] = False  # Whether `activate` gives many selected latents no code.
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -158,7 +159,7 @@ class OptaxMethod(Method):
             return self.activate(pre, threshold), self.cost(pre, threshold) * penalty
 
         def compute(form: support.Support) -> tuple[Weights, Seen]:
-            return gradient(weights, x, pre, form, code_and_cost)
+            return gradient(weights, x, pre, form, code_and_cost, has_silent=self.has_silent)
 
         dense = support.Dense(self.select(pre, weights.threshold[None]), self.ends, self.precision)
         return support.by_density(compute, dense) if self._form == "sparse" else compute(dense)

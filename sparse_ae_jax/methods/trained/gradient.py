@@ -39,11 +39,14 @@ def gradient(
     pre: Float[Array, "samples width"],
     support: Support,
     code_and_cost: Callable[[Array, Array], tuple[Array, Array]],
+    *,
+    has_silent: bool,
 ) -> tuple[Weights, Seen]:
     """The gradient of the mean over samples of ½‖x − x̂‖² + the costs of its codes.
 
     `code_and_cost(pre, threshold)` is elementwise, and counts on `support` only. Where latents
     form nested groups, the squared error is the mean over the reconstructions by each prefix.
+    `has_silent` says that many codes on the support are zero, and so are worth skipping.
     """
 
     def elementwise(pre: Array, threshold: Array) -> tuple[Array, Array]:
@@ -54,14 +57,15 @@ def gradient(
     thresholds = jnp.broadcast_to(support.spread(weights.threshold), values.shape)
     (codes, cost), pull_back = jax.vjp(elementwise, values, thresholds)
 
-    parts = support.combine(codes, weights.decoder)
+    firing, fired = support.nonzero(codes) if has_silent else (support, codes)
+    parts = firing.combine(fired, weights.decoder)
     errors = list(accumulate(parts, initial=weights.decoder_bias[None] - x))[1:]
     # A group takes part in its own prefix and in every longer one.
     pulls = jnp.stack(list(accumulate(errors[::-1]))[::-1]) / (len(errors) * len(x))
     by_code = support.correlate(pulls, weights.decoder)
     by_pre, by_threshold = pull_back((by_code, jnp.full_like(cost, 1 / len(x))))
 
-    encoder, decoder = support.collect(by_pre, x[None]), support.collect(codes, pulls)
+    encoder, decoder = support.collect(by_pre, x[None]), firing.collect(fired, pulls)
     if weights.encoder is None:
         encoder, decoder = None, encoder + decoder
     slopes = Weights(

@@ -1,5 +1,7 @@
 """Auto-encoders that a penalty makes sparse."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
@@ -12,6 +14,7 @@ from sparse_ae_jax.runtime import checks
 from sparse_ae_jax.settings import check_number, static
 
 _FIRST_BIAS = -1.7  # One latent in twenty fires: that recovers more, and costs less, than half.
+_LEAST_STEERED_START = 2.0  # Below this, random latents are worth firing, and L0 first soars.
 _SETTLING_SHARE = 0.1  # L0 falls by itself at first, and steering then would overshoot.
 _GAIN, _LEAST_REACH = 0.005, 5
 _PENALTY_RANGE = 1e-4, 1e3
@@ -24,7 +27,10 @@ class Penalised(OptaxMethod):
     active: float | None = None
 
     def started(self, weights: Weights) -> tuple[Weights, ArrayLike]:
-        return weights._replace(encoder_bias=weights.encoder_bias + _FIRST_BIAS), self.penalty
+        bias = _FIRST_BIAS
+        if self.active is not None:  # In a wide model, start with only about twice the target.
+            bias = jnp.minimum(bias, 1 - jnp.sqrt(2 * jnp.log(self.width / self.active)))
+        return weights._replace(encoder_bias=weights.encoder_bias + bias), self.penalty
 
     def adapted(self, penalty: Array, l0: Array, index: Array, steps: Array) -> Array:
         if self.active is None:
@@ -68,12 +74,15 @@ class JumpReLU(Penalised):
 
     Attributes:
         penalty: The cost of each non-zero code, on data of unit variance per coordinate.
-        active: A target L0, to which the penalty is steered from its given value.
+        active: A target L0, to which the penalty is steered from its given value, or from 2 if
+            that is more.
         bandwidth: The width, in the same units, of the ramp whose slope stands in for the step's.
             Its gradient reaches the encoder as well as the threshold.
     """
 
     bandwidth: float = 1.6
+
+    has_silent: ClassVar[bool] = True
 
     def select(self, pre: Array, threshold: Array) -> Array:
         return pre > jax.nn.relu(threshold - self.bandwidth / 2)
@@ -86,7 +95,10 @@ class JumpReLU(Penalised):
         return self._fires(pre, threshold)
 
     def started(self, weights: Weights) -> tuple[Weights, ArrayLike]:
-        return super().started(weights._replace(threshold=weights.threshold + self.bandwidth / 2))
+        weights, penalty = super().started(weights)
+        if self.active is not None:
+            penalty = jnp.maximum(penalty, _LEAST_STEERED_START)
+        return weights._replace(threshold=weights.threshold + self.bandwidth / 2), penalty
 
     def activation(self, state: State) -> Above:
         return Above(threshold=state.weights.threshold)
