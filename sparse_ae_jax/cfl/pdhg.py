@@ -34,7 +34,7 @@ _NEAR = 0.75  # The share of its cap above which a pointer damps the Newton step
 
 
 class Iterate(NamedTuple):
-    """One block's state. `imbalance` is Σ y·|1 − Xw| and Σ y, whose ratio falls to 0."""
+    """One block's state. `imbalance` is Σ min(y, 2ω)·|1 − Xw| and Σ y; their ratio falls to 0."""
 
     q: Float[Array, "K n"]
     y: Float[Array, " n"]

@@ -18,9 +18,11 @@ from sparse_ae_jax.cfl.workers import to_host
 _LIGHT_DROPS, _HEAVY_DROPS = (1.0,), (1.0, math.inf, math.inf, 1.0)
 _STALL = 0.9  # A turn that leaves more than this share of the gap is the last.
 _EXCHANGE_STEPS = 64
-_LEAST_STEPS, _LEAST_COLD_STEPS, _MOST_STEPS = 4, 10, 48
+_LEAST_STEPS, _LEAST_COLD_STEPS = 4, 10  # Until then the imbalance swings, and can dip by chance.
+_MOST_STEPS, _MOST_ROUNDING_STEPS = 48, 32  # In a first turn.
 _FIRST_TOLERANCE = 4.5  # The imbalance, in targets, at which the bound is usually close enough.
-_AIM = 0.8  # The share of the target that a first turn is sized to reach.
+_LEAP = 2.5  # Past this change of scale, the last costs' iterate is a worse start than none.
+_AIM = 0.8  # The share of the target that the next turn, or the next cost, is sized to reach.
 
 _unpaid, _undecided, _partly_free, _weakly_used = map(
     jax.jit, (pdhg.unpaid, pdhg.undecided, pdhg.partly_free, certificate.weakly_used)
@@ -31,18 +33,15 @@ class Pdhg:
     """Ever longer turns of relaxing, for the bound, and of rounding or exchanging, for a cover."""
 
     def __init__(self, search: Search) -> None:
-        unigrams = search.workers.map(_unigram_cover, search.problems)
-        counts = search.workers.spread(search.price(unigrams)[1])
-        self._now = search.workers.map(pdhg.init, search.problems, counts)
-        self._caps = search.workers.share(np.zeros(search.prices.entry.shape, np.float32))
-        self._spare = jax.device_put(self._now, may_alias=False)
-        self._search = search
-        self._tolerance = _FIRST_TOLERANCE * search.target
+        self._start(search)
 
     def steps(self, search: Search) -> Iterator[None]:
-        least = _LEAST_COLD_STEPS if search is self._search else _LEAST_STEPS
-        self._follow(search)
-        gaps = []
+        least, gaps = _LEAST_COLD_STEPS, []
+        if not 1 / _LEAP < search.scale / self._search.scale < _LEAP:
+            self._start(search)
+        elif search is not self._search:
+            self._follow(search)
+            least = _LEAST_STEPS
         for turn in itertools.count():
             yield from self._relax(search, least, _MOST_STEPS << max(turn - 1, 0))
             self._bound(search)
@@ -72,20 +71,30 @@ class Pdhg:
             arguments=(self._caps, prices or search.prices, lean),
         )
 
+    def _start(self, search: Search) -> None:
+        self._now = self._spare = []  # Frees any earlier iterate first.
+        unigrams = search.workers.map(_unigram_cover, search.problems)
+        counts = search.workers.spread(search.price(unigrams)[1])
+        self._now = search.workers.map(pdhg.init, search.problems, counts)
+        self._caps = search.workers.share(np.zeros(search.prices.entry.shape, np.float32))
+        self._spare = jax.device_put(self._now, may_alias=False)
+        self._search = search
+        self._tolerance = _FIRST_TOLERANCE * search.target
+
     def _follow(self, search: Search) -> None:
         """Carry the iterate over to the costs of `search`. Cheaper pointers forgive more."""
         previous, self._search = self._search, search
-        if previous is not search:
-            caps, prices = map(search.workers.spread, (self._caps, search.prices))
-            self._now = search.workers.map(
-                pdhg.repriced, self._now, caps, previous.problems, prices, overwrite=(0,)
-            )
-            self._tolerance *= (previous.scale / search.scale) ** 2
+        caps, prices = map(search.workers.spread, (self._caps, search.prices))
+        self._now = search.workers.map(
+            pdhg.repriced, self._now, caps, previous.problems, prices, overwrite=(0,)
+        )
+        self._tolerance *= (previous.scale / search.scale) ** 2
 
     def _relax(self, search: Search, least: int, most: int) -> Iterator[None]:
         for step in range(1, most + 1):
             yield self.step(search, pdhg.Lean())
-            if step >= least and self._imbalance(search) <= self._tolerance:
+            is_due = step >= least and step % (1 + step // 24) == 0  # A look stalls an accelerator.
+            if is_due and self._imbalance(search) <= self._tolerance:
                 return
 
     def _round(self, search: Search, turn: int) -> Iterator[None]:
@@ -93,7 +102,8 @@ class Pdhg:
             return
         undecided = float(to_host(_undecided(self._caps, search.prices)))
         allowed = search.target * search.lower_bound
-        steps = (min(int(undecided / allowed), 32) if allowed else 32) << turn
+        # On words, m steps of rounding lose about 1/(4m) of the undecided cost.
+        steps = int(min(undecided / allowed if allowed else math.inf, _MOST_ROUNDING_STEPS)) << turn
         with self._detour(search):
             for step in range(steps):
                 yield self.step(search, pdhg.rounding(step, steps, float(turn)))

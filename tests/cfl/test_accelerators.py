@@ -25,6 +25,12 @@ def test_sums_by_group_equal_bincount(add, counts):
     assert totals.imag.tolist() == counts
 
 
+def test_a_cpu_reads_the_same_slots_as_a_plain_gather():
+    block, prices = cfl.index(corpora.zipf_corpus(2000), max_length=3)
+    table = np.random.default_rng(0).random(len(prices.entry), np.float32)
+    np.testing.assert_array_equal(jax.jit(groups.to_pointers)(block, table), table[block.groups])
+
+
 def test_the_solver_agrees_under_the_accelerators_forms(monkeypatch):
     indexed = cfl.index(corpora.zipf_corpus(2000), max_length=3)
     expected = jax.jit(lambda problem: cfl.solve(problem))(indexed)

@@ -169,6 +169,12 @@ def test_a_path_agrees_with_separate_solves_in_fewer_steps(text):
     check_cover(along[0], list(text), lambda _: 2.0)
 
 
+@pytest.mark.parametrize("dictionary_cost", [None, 0.0])
+def test_a_path_may_leap_between_any_costs(text, dictionary_cost):
+    results = cfl.path(text, [1e12, 1e3, 0.3, 1e-9, 0], dictionary_cost=dictionary_cost, gap=0.02)
+    assert [result.status for result in results] == ["converged"] * 5
+
+
 def test_a_path_goes_on_from_a_solve_that_ran_out_of_steps(text):
     cut_short, after = cfl.path(text, [1.0, 0.95], max_steps=10)
     assert cut_short.status == "max_steps"
