@@ -95,7 +95,10 @@ def move_caps(
     slope = 1 - 2 * caps + 0.15 * _noise(len(caps), lean.draw).astype(caps.dtype)
     costs = prices.entry * jnp.maximum(1 + lean.tilt * slope, 0)
     budgets = costs / (_omega(prices) * prices.length)
-    return with_lone_cap(jnp.clip(newton_step(caps, excess, budgets), 0, 1), 1)
+    # Newton's step knows nothing of pointers far below the cap. Left to fall past them all, the cap
+    # of a frequent n-gram would flip between 0 and 1 for ever.
+    lowest = jnp.maximum(caps / 2 - 0.05, 0)
+    return with_lone_cap(jnp.clip(newton_step(caps, excess, budgets), lowest, 1), 1)
 
 
 def advance(

@@ -136,8 +136,9 @@ def test_repeated_documents_converge_as_other_text_does():
     assert result.status == "converged"
 
 
-def test_nearly_free_pointers_take_no_more_steps_than_the_default(text):
-    result = cfl.compress(text, pointer_cost=0.01)
+@pytest.mark.parametrize("cost", [0.01, 0.03, 0.045])
+def test_nearly_free_pointers_take_no_more_steps_than_the_default(text, cost):
+    result = cfl.compress(text, pointer_cost=cost)
     assert result.status == "converged"
     assert result.steps <= cfl.compress(text).steps
 
