@@ -45,6 +45,10 @@ class Pdhg:
         for turn in itertools.count():
             yield from self._relax(search, least, _MOST_STEPS << max(turn - 1, 0))
             self._bound(search)
+            if turn == 1 and not search.converged:
+                # Periodic or copied text has many equal covers, and the relaxation blends them all.
+                # With every entry free, at least the copies are covered alike.
+                _cover(search, _LIGHT_DROPS, _every_cap(search, 1))
             if turn <= 2:
                 yield from self._round(search, turn)
             if turn >= 2:
@@ -57,7 +61,7 @@ class Pdhg:
 
     def propose(self, search: Search) -> None:
         self._bound(search)
-        self._cover(search, _LIGHT_DROPS)
+        _cover(search, _LIGHT_DROPS, self._caps)
 
     def step(self, search: Search, lean: pdhg.Lean, prices: Prices | None = None) -> None:
         self._caps, self._now = search.workers.reduce(
@@ -76,7 +80,7 @@ class Pdhg:
         unigrams = search.workers.map(_unigram_cover, search.problems)
         counts = search.workers.spread(search.price(unigrams)[1])
         self._now = search.workers.map(pdhg.init, search.problems, counts)
-        self._caps = search.workers.share(np.zeros(search.prices.entry.shape, np.float32))
+        self._caps = _every_cap(search, 0)
         self._spare = jax.device_put(self._now, may_alias=False)
         self._search = search
         self._tolerance = _FIRST_TOLERANCE * search.target
@@ -107,7 +111,7 @@ class Pdhg:
         with self._detour(search):
             for step in range(steps):
                 yield self.step(search, pdhg.rounding(step, steps, float(turn)))
-            self._cover(search, _HEAVY_DROPS if turn >= 2 else _LIGHT_DROPS)
+            _cover(search, _HEAVY_DROPS if turn >= 2 else _LIGHT_DROPS, self._caps)
 
     def _exchange(self, search: Search, draws: range) -> Iterator[None]:
         """Hold a random part of the dictionary, and let the rest be dropped and added anew.
@@ -123,7 +127,7 @@ class Pdhg:
                 prices = _partly_free(search.prices, uses, draw)
                 for step in range(_EXCHANGE_STEPS):
                     yield self.step(search, pdhg.exchanging(step, _EXCHANGE_STEPS, draw), prices)
-                uses = self._cover(search, _HEAVY_DROPS)
+                uses = _cover(search, _HEAVY_DROPS, self._caps)
 
     @contextmanager
     def _detour(self, search: Search) -> Iterator[None]:
@@ -140,12 +144,17 @@ class Pdhg:
     def _bound(self, search: Search) -> None:
         search.try_dual([now.y for now in self._now])
 
-    def _cover(self, search: Search, drops: Sequence[float]) -> jax.Array:
-        uses = search.try_shares(_unpaid(self._caps))
-        for most_uses in drops:
-            if not search.converged:
-                uses = search.try_shares(_weakly_used(uses, most_uses))
-        return uses
+
+def _cover(search: Search, drops: Sequence[float], caps: jax.Array) -> jax.Array:
+    uses = search.try_shares(_unpaid(caps))
+    for most_uses in drops:
+        if not search.converged:
+            uses = search.try_shares(_weakly_used(uses, most_uses))
+    return uses
+
+
+def _every_cap(search: Search, value: float) -> jax.Array:
+    return search.workers.share(np.full(search.prices.entry.shape, value, np.float32))
 
 
 def _unigram_cover(indexed: Indexed) -> jax.Array:

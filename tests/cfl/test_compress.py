@@ -136,9 +136,18 @@ def test_repeated_documents_converge_as_other_text_does():
     assert result.status == "converged"
 
 
-@pytest.mark.parametrize("cost", [0.01, 0.03, 0.045])
-def test_nearly_free_pointers_take_no_more_steps_than_the_default(text, cost):
-    result = cfl.compress(text, pointer_cost=cost)
+def test_periodic_text_costs_no_more_than_tiling_it_with_the_longest_entries():
+    corpus = cfl.Corpus.from_texts(["abcde" * 320], unit="char")
+    assert cfl.compress(corpus, max_length=8, max_steps=200).objective <= 5 * 8 + 1600 / 8
+
+
+@pytest.mark.parametrize("cost", [0.03, 0.045])
+def test_the_caps_of_frequent_ngrams_settle_under_cheap_pointers(text, cost):
+    assert cfl.compress(text, pointer_cost=cost, max_steps=50).status == "converged"
+
+
+def test_nearly_free_pointers_take_no_more_steps_than_the_default(text):
+    result = cfl.compress(text, pointer_cost=0.01)
     assert result.status == "converged"
     assert result.steps <= cfl.compress(text).steps
 
