@@ -21,7 +21,7 @@ _EXCHANGE_STEPS = 64
 _LEAST_STEPS, _LEAST_COLD_STEPS = 4, 10  # Until then the imbalance swings, and can dip by chance.
 _MOST_STEPS, _MOST_ROUNDING_STEPS = 48, 32  # In a first turn.
 _FIRST_TOLERANCE = 4.5  # The imbalance, in targets, at which the bound is usually close enough.
-_LEAP = 2.5  # Past this change of scale, the last costs' iterate is a worse start than none.
+_LEAP = 2.5  # Past this change of scale, the last iterate can be a far worse start than none.
 _AIM = 0.8  # The share of the target that the next turn, or the next cost, is sized to reach.
 
 _unpaid, _undecided, _partly_free, _weakly_used = map(

@@ -258,7 +258,7 @@ def synth_sae_bench(**changes: Any) -> Superposition:
 def _subsets(key: PRNGKeyArray, count: int, size: int, atoms: int) -> Int[Array, "count size"]:
     """Uniform subsets by Floyd's algorithm, which takes one draw per member."""
     lasts = jnp.arange(atoms - size, atoms, dtype=jnp.int32)
-    # Uneven by at most atoms/2³², and a third of `randint`'s time to compile.
+    # Uneven by at most atoms/2³², and quicker to compile than `randint`.
     bits = jax.random.bits(key, (size, count), jnp.uint32)
     draws = (bits % (lasts[:, None] + 1).astype(jnp.uint32)).astype(jnp.int32)
 
