@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int8
 
-from sparse_ae_jax.cfl.layout import UNROLL, Indexed
+from sparse_ae_jax.cfl.layout import Indexed, unrolled
 
 Form = Literal["auto", "sequential", "parallel"]
 
@@ -41,14 +41,14 @@ def cover_lengths(
 ) -> Int8[Array, " n"]:
     """The cheapest cover as the length of the pointer that starts at each position, or 0."""
     rows = jnp.arange(len(costs), dtype=jnp.int8)[:, None]
-    is_token = valid[0]
+    is_token, unroll = valid[0], unrolled(len(costs))
     costs = jnp.where(valid, costs, jnp.where((rows == 0) & ~is_token[None], 0, jnp.inf))
 
     def cut_short(longer: Array, row: Array) -> tuple[Array, Array]:
         cheapest = jnp.minimum(longer, row)
         return cheapest, cheapest
 
-    edges = lax.scan(cut_short, costs[-1], costs, reverse=True, unroll=UNROLL)[1].T
+    edges = lax.scan(cut_short, costs[-1], costs, reverse=True, unroll=unroll)[1].T
     if form == "auto":
         path = lax.platform_dependent(edges, cpu=_sequential_path, default=_parallel_path)
     else:
@@ -60,7 +60,7 @@ def cover_lengths(
         return (jnp.where(better, cost, least), jnp.where(better, k + 1, length)), None
 
     nothing = jnp.full_like(costs[0], jnp.inf), jnp.zeros_like(path)
-    lengths = lax.scan(longer_if_cheaper, nothing, (costs, rows[:, 0]), unroll=UNROLL)[0][1]
+    lengths = lax.scan(longer_if_cheaper, nothing, (costs, rows[:, 0]), unroll=unroll)[0][1]
     return jnp.where(is_token & (path != _PASSED_OVER), lengths, 0)
 
 

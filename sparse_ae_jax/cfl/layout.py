@@ -17,8 +17,6 @@ LONE = 1
 FIRST_GROUP = 2
 NO_GROUP = 2**31 - 1
 """Pads `Block.members` and `Block.member_groups`."""
-UNROLL = 8
-"""Scans over the lengths are unrolled this far, so that their rows fuse."""
 
 
 class Block(NamedTuple):
@@ -75,6 +73,11 @@ class Indexed(NamedTuple):
         pointer, groups = self.prices.pointer, self.block.groups
         own = pointer if pointer.ndim == 2 else look_up(pointer, groups)
         return own + jnp.where(groups == LONE, self.prices.lone_entry, 0)
+
+
+def unrolled(max_length: int) -> bool:
+    """Whether to unroll a scan over the lengths. Its rows then fuse, at O(K²) work."""
+    return max_length <= 5
 
 
 def look_up(table: Array, indices: Int[Array, "..."]) -> Array:

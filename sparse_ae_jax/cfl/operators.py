@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from sparse_ae_jax.cfl.layout import UNROLL, Indexed
+from sparse_ae_jax.cfl.layout import Indexed, unrolled
 
 
 def coverage(indexed: Indexed, w: Float[Array, "K n"]) -> Float[Array, " n"]:
@@ -27,7 +27,9 @@ def coverage_transpose(indexed: Indexed, y: Float[Array, " n"]) -> Float[Array, 
         total = total + lax.dynamic_slice_in_dim(padded, offset, size)
         return total, total
 
-    sums = lax.scan(lengthen, jnp.zeros_like(y), jnp.arange(max_length), unroll=UNROLL)[1]
+    sums = lax.scan(
+        lengthen, jnp.zeros_like(y), jnp.arange(max_length), unroll=unrolled(max_length)
+    )[1]
     return jnp.where(indexed.valid, sums, 0)
 
 
@@ -62,5 +64,7 @@ def _overhangs(w: Float[Array, "K n"]) -> tuple[Float[Array, " n"], Float[Array,
         return (starting_here, band), band
 
     zeros = jnp.zeros_like(w[0])
-    (_, nearest), bands = lax.scan(shorten, (zeros, zeros), w, reverse=True, unroll=UNROLL)
+    (_, nearest), bands = lax.scan(
+        shorten, (zeros, zeros), w, reverse=True, unroll=unrolled(len(w))
+    )
     return nearest, bands
