@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sparse_ae_jax.cfl import admm, proximal
+from sparse_ae_jax.cfl import admm, certificate, proximal
 from sparse_ae_jax.cfl.cover import cover_lengths
 from sparse_ae_jax.cfl.layout import Indexed, Prices
 from sparse_ae_jax.cfl.search import Search
@@ -21,10 +21,7 @@ class Admm:
 
     def __init__(self, search: Search) -> None:
         self._states = search.workers.map(admm.admm_init, search.problems)
-        self._caps = search.workers.share(np.zeros(search.prices.entry.shape, np.float32))
-        self._no_counts = search.workers.share(
-            np.full(search.prices.entry.shape, np.inf, np.float32)
-        )
+        self._caps, self._no_counts = search.for_every_group(0), search.for_every_group(np.inf)
 
     def steps(self, search: Search) -> Iterator[None]:
         scale = search.scale
@@ -46,8 +43,8 @@ class Admm:
                     rho, ratios = 1.5 * rho, []
 
     def propose(self, search: Search) -> None:
-        duals, covers = zip(*search.workers.map(_read, search.problems, self._states), strict=True)
-        search.try_dual(list(duals))
+        offers, covers = zip(*search.workers.map(_read, search.problems, self._states), strict=True)
+        search.try_offers(list(offers))
         search.try_cover(list(covers))
 
     def step(self, search: Search, rho: float, zeta: float) -> list[float]:
@@ -97,5 +94,6 @@ def _follow(
 
 
 def _read(indexed: Indexed, state: admm.AdmmState) -> tuple[jax.Array, jax.Array]:
-    """The multipliers, and the cover nearest to w, which need never become binary itself."""
-    return state.dual, cover_lengths(indexed.valid, jnp.maximum(1 - state.w, 0) ** 2)
+    """The offers, and the cover nearest to w, which need never become binary itself."""
+    nearest = cover_lengths(indexed.valid, jnp.maximum(1 - state.w, 0) ** 2)
+    return certificate.surplus(indexed, state.dual), nearest

@@ -50,7 +50,8 @@ def solve(indexed: Indexed, *, steps: int = 64, rounding_steps: int = 128) -> So
     y, caps = relaxed[0].y, lax.fori_loop(0, rounding_steps, round_off, relaxed)[1]
 
     def cover(shares: Array, _: None) -> tuple[Array, Array]:
-        lengths = certificate.charged_cover(indexed, y, certificate.flat_charges(prices, shares))[0]
+        charges = certificate.flat_charges(prices, shares)
+        lengths = certificate.charged_cover(indexed, jnp.zeros((), y.dtype), charges)[0]
         w = as_mask(lengths, len(indexed.valid))
         uses = certificate.add_uses(jnp.zeros_like(shares), indexed, w)[0]
         return certificate.weakly_used(uses, 1), w

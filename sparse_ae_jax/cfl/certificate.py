@@ -1,21 +1,20 @@
 """What a cover costs, and a bound below the cost of every cover.
 
 Split each entry's cost c(s) among its pointers in any way. No cover then pays more than it truly
-costs, so the cheapest cover under those charges is a lower bound. Multipliers y of Xw ≥ 1 suggest
-the split: with r = (Xᵀy − d)₊ and R = Σ r over the n-gram, a pointer is charged
-r·min(1, c/R) + (c − R)₊/|J(s)|. At the relaxation's optimal y the bound equals its optimum.
+costs, so the cheapest cover under those charges is a lower bound. A solver suggests the split by
+an *offer* r ≥ 0 from each pointer: with R = Σ r over the n-gram, a pointer is charged
+r·min(1, c/R) + (c − R)₊/|J(s)|. At the relaxation's optimal offers the bound equals its optimum.
 """
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Complex, Float, Int8
 
 from sparse_ae_jax.cfl.cover import as_mask, cover_lengths
-from sparse_ae_jax.cfl.groups import add_by_group, of_members
-from sparse_ae_jax.cfl.layout import Indexed, Prices, look_up
+from sparse_ae_jax.cfl.groups import add_by_group, add_to_members, of_members
+from sparse_ae_jax.cfl.layout import Block, Indexed, Prices, look_up
 from sparse_ae_jax.cfl.operators import coverage_transpose
 from sparse_ae_jax.cfl.proximal import no_excess
 
@@ -39,8 +38,9 @@ def lower_bound(indexed: Indexed, y: Float[Array, " n"]) -> Float[Array, ""]:
     It is lowered by all that rounding can have added, which in float32 is about 5·10⁻⁷ of it for
     each position. `compress` works it out in float64.
     """
-    demand = add_demand(no_excess(indexed.prices.entry), indexed, y)
-    total = charged_cover(indexed, y, split_costs(demand, indexed.prices))[1]
+    offers = surplus(indexed, y)
+    demand = add_demand(no_excess(indexed.prices.entry), indexed.block, offers)
+    total = charged_cover(indexed, offers, split_costs(demand, indexed.prices))[1]
     return rounded_down(
         total, indexed.valid[0].sum() + len(indexed.valid), jnp.finfo(total.dtype).eps
     )
@@ -60,11 +60,10 @@ def dictionary_cost(uses: Float[Array, " S"], prices: Prices) -> Float[Array, ""
 
 
 def add_demand(
-    demand: Complex[Array, " S"], indexed: Indexed, y: Float[Array, " n"]
+    demand: Complex[Array, " S"], block: Block, offers: Float[Array, " M"]
 ) -> Complex[Array, " S"]:
     """Add a block's part of R (the real part) and of |J(s)| (the imaginary part)."""
-    surplus = of_members(indexed.block, _surplus(indexed, y))
-    return add_by_group(demand, indexed.block, lax.complex(surplus, jnp.ones_like(surplus)))
+    return add_by_group(demand, block, offers.astype(demand.dtype) + 1j)
 
 
 def split_costs(demand: Complex[Array, " S"], prices: Prices) -> Charges:
@@ -86,11 +85,11 @@ def weakly_used(uses: Float[Array, " S"], most_uses: ArrayLike) -> Float[Array, 
 
 
 def charged_cover(
-    indexed: Indexed, y: Float[Array, " n"], charges: Charges
+    indexed: Indexed, offers: Float[Array, "*M"], charges: Charges
 ) -> tuple[Int8[Array, " n"], Float[Array, ""]]:
     """The cheapest cover under `charges`, as pointer lengths, and what it pays."""
-    rate, flat = (look_up(table, indexed.block.groups) for table in charges)
-    costs = indexed.pointer_costs + rate * _surplus(indexed, y) + flat
+    rate, flat = (look_up(table, indexed.block.member_groups) for table in charges)
+    costs = add_to_members(indexed.block, indexed.pointer_costs, rate * offers + flat)
     lengths = cover_lengths(indexed.valid, costs)
     return lengths, costs.sum(where=as_mask(lengths, len(costs)))
 
@@ -100,6 +99,7 @@ def rounded_down(total: Array, terms: ArrayLike, epsilon: ArrayLike) -> Array:
     return total * (1 - 4 * epsilon * (terms + 4))
 
 
-def _surplus(indexed: Indexed, y: Float[Array, " n"]) -> Float[Array, "K n"]:
-    y = jnp.maximum(y, 0).astype(indexed.prices.entry.dtype)
-    return jnp.maximum(coverage_transpose(indexed, y) - indexed.pointer_costs, 0)
+def surplus(indexed: Indexed, y: Float[Array, " n"]) -> Float[Array, " M"]:
+    """The offers that multipliers `y` of Xw ≥ 1 suggest: (Xᵀy − d)₊."""
+    left = coverage_transpose(indexed, jnp.maximum(y, 0)) - indexed.pointer_costs
+    return jnp.maximum(of_members(indexed.block, left), 0)

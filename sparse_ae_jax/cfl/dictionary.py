@@ -41,11 +41,12 @@ class Dictionary(Sequence[Ngram]):
         """The distinct n-grams among some spans of `corpus.tokens`, and the entry of each span."""
         max_length = len(pointer_cost.by_length)
         node, nodes = corpus.tokens[starts].astype(np.int64), len(corpus.vocabulary)
+        longer = np.flatnonzero(lengths > 1)
         for k in range(1, max_length):
-            longer = np.flatnonzero(lengths > k)
             keys = node[longer] * len(corpus.vocabulary) + corpus.tokens[starts[longer] + k]
             codes, distinct = pandas.factorize(keys, size_hint=len(keys) // 8)
             node[longer], nodes = codes + nodes, nodes + len(distinct)
+            longer = longer[lengths[longer] > k + 1]
         examples = np.full(nodes, -1)
         examples[node] = np.arange(len(node))
         examples = examples[examples >= 0]

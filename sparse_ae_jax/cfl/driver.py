@@ -21,11 +21,13 @@ from sparse_ae_jax.cfl.result import Result, Status
 from sparse_ae_jax.cfl.search import Search
 from sparse_ae_jax.cfl.solvers import SOLVERS, Solver
 from sparse_ae_jax.runtime import checks
+from sparse_ae_jax.runtime import devices as hardware
 from sparse_ae_jax.runtime import progress as bars
 
 _CHEAPEST_POINTER, _DEAREST_POINTER = 2.0**-8, 4.0
 _MOST_SIZE_TRIALS = 10
 _NEAR_ENOUGH = 0.97
+_MOST_BUILDERS = 4  # Results spelled out at once. More would need more memory than the solver did.
 
 
 def compress(
@@ -109,17 +111,17 @@ def path(
     # Cheaper pointers make easier problems, so going downhill wastes the fewest steps.
     downhill = sorted(values, reverse=True)
     costs = {value: checked(max_length, value, dictionary_cost) for value in downhill}
-    settings, results = _Settings(gap, solver, max_steps, progress), {}
+    settings, solved = _Settings(gap, solver, max_steps, progress), {}
     with (
         placed(corpus, costs[values[0]], solver, devices) as instance,
         _Session(instance, settings) as session,
-        ThreadPoolExecutor(1) as builder,  # Spells out each result during the next solve.
     ):
         for value in costs:
-            solved = session.solve(costs[value])
-            results[value] = builder.submit(solved.result)
-            if solved.status == "interrupted":
+            solved[value] = session.solve(costs[value], last=value == downhill[-1])
+            if solved[value].status == "interrupted":
                 break
+    with ThreadPoolExecutor(min(hardware.cores(), _MOST_BUILDERS)) as builders:
+        results = {value: builders.submit(each.result) for value, each in solved.items()}
     return [results[value].result() for value in values if value in results]
 
 
@@ -210,7 +212,7 @@ class _Session:
 def _result(instance: Instance, cover: np.ndarray, costs: Costs, **facts: Any) -> Result:
     corpus = instance.corpus
     lengths = cover.ravel()[instance.packing.positions(corpus)]
-    starts = np.flatnonzero(lengths)
+    starts = np.flatnonzero(lengths > 0)
     dictionary, entries = Dictionary.of_spans(corpus, starts, lengths[starts], costs.pointer)
     return Result(dictionary, corpus, Pointers(*locate(starts, corpus), entries), **facts)
 

@@ -132,7 +132,7 @@ def locate(positions: np.ndarray, corpus: Corpus) -> tuple[np.ndarray, np.ndarra
     """Sorted positions in `corpus.tokens` as documents, and as positions within them."""
     counts = np.diff(np.searchsorted(positions, corpus.offsets))
     documents = np.repeat(np.arange(len(corpus), dtype=np.int32), counts)
-    return documents, (positions - corpus.offsets[documents]).astype(np.int32)
+    return documents, (positions - np.repeat(corpus.offsets[:-1], counts)).astype(np.int32)
 
 
 def pasted(dictionary: "Dictionary", pointers: Pointers, offsets: np.ndarray) -> np.ndarray:

@@ -19,6 +19,12 @@ def of_members(block: Block, per_pointer: Array) -> Array:
     return look_up(per_pointer.ravel(), block.members)
 
 
+def add_to_members(block: Block, per_pointer: Array, values: Inexact[Array, " M"]) -> Array:
+    """`per_pointer`, with a value added to each grouped pointer."""
+    flat = _add_once(per_pointer.ravel(), block.members, values, block.members != NO_GROUP)
+    return flat.reshape(per_pointer.shape)
+
+
 def to_pointers(block: Block, table: Inexact[Array, " S"]) -> Inexact[Array, "K n"]:
     """The value in each span's slot."""
     return lax.platform_dependent(
@@ -53,9 +59,14 @@ def add_by_tree(totals: Array, groups: Int[Array, " M"], values: Array) -> Array
     changes = groups[1:] != groups[:-1]
     sums = _running_sums(values, jnp.pad(changes, (1, 0), constant_values=True))
     last = jnp.pad(changes, (0, 1), constant_values=True) & (groups != NO_GROUP)
-    # Counting down from -1 sends all other members out of bounds, each to an index of its own.
-    slots = jnp.where(last, groups, ~lax.iota(groups.dtype, len(groups)))
-    return totals.at[slots].add(sums, mode="drop", unique_indices=True, wrap_negative_indices=False)
+    return _add_once(totals, groups, sums, last)
+
+
+def _add_once(array: Array, places: Int[Array, " M"], values: Array, kept: Array) -> Array:
+    """Add the `kept` values, whose places all differ."""
+    # Counting down from -1 sends the others out of bounds, each to an index of its own.
+    apart = array.at[jnp.where(kept, places, ~lax.iota(places.dtype, len(places)))]
+    return apart.add(values, mode="drop", unique_indices=True, wrap_negative_indices=False)
 
 
 def _running_sums(values: Array, restarts: Bool[Array, " M"]) -> Array:

@@ -19,9 +19,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Complex, Float
 
+from sparse_ae_jax.cfl.groups import of_members
 from sparse_ae_jax.cfl.layout import Indexed, Prices, look_up
 from sparse_ae_jax.cfl.operators import chain_coverage, coverage, coverage_transpose
 from sparse_ae_jax.cfl.proximal import Excess, add_excess, clip_to_caps, newton_step, with_lone_cap
@@ -34,13 +36,13 @@ _NEAR = 0.75  # The share of its cap above which a pointer damps the Newton step
 
 
 class Iterate(NamedTuple):
-    """One block's state. `imbalance` is Σ min(y, 2ω)·|1 − Xw| and Σ y; their ratio falls to 0."""
+    """One block's state. `imbalance` is Σ min(y, 2ω)·|1 − Xw| + iΣ y; its real part falls to 0."""
 
     q: Float[Array, "K n"]
     y: Float[Array, " n"]
     covered: Float[Array, " n"]
     crowd: Float[Array, " n"]
-    imbalance: Float[Array, " 2"]
+    imbalance: Complex[Array, ""]
 
 
 class Lean(NamedTuple):
@@ -75,7 +77,7 @@ def init(indexed: Indexed, counts: Float[Array, " S"]) -> Iterate:
     alone = jnp.minimum(indexed.pointer_costs[0] + shared, prices.lone_entry[0])
     zeros = jnp.zeros(indexed.valid.shape, prices.entry.dtype)
     y = indexed.valid[0] * jnp.maximum(alone, prices.scale)
-    return Iterate(zeros, y, zeros[0], coverage(indexed, zeros + 0.5), jnp.ones(2, y.dtype))
+    return Iterate(zeros, y, zeros[0], coverage(indexed, zeros + 0.5), lax.complex(y[0], y[0]))
 
 
 def repriced(now: Iterate, caps: Float[Array, " S"], old: Indexed, prices: Prices) -> Iterate:
@@ -114,9 +116,17 @@ def advance(
     tau = 1 / (omega * jnp.arange(1, len(w) + 1, dtype=w.dtype)[:, None])
     q = w - tau * (indexed.pointer_costs - coverage_transpose(indexed, y))
     q, y, covered = jax.tree.map(lambda a, b: a + _STRETCH * (b - a), now[:3], (q, y, covered))
-    imbalance = jnp.stack([jnp.sum(jnp.clip(y, 0, 2 * omega) * jnp.abs(1 - covered)), y.sum()])
+    # XLA would hand two real sums to a library, whose threads compete with the other blocks'.
+    imbalance = lax.complex(jnp.clip(y, 0, 2 * omega) * jnp.abs(1 - covered), y).sum()
     after = Iterate(q, y, covered, crowd, imbalance)
     return add_excess(excess, indexed.block, q, caps, _NEAR), after
+
+
+def offers(indexed: Indexed, now: Iterate, caps: Float[Array, " S"]) -> Float[Array, " M"]:
+    """What each grouped pointer pays towards its entry: (q − t)₊/τ."""
+    block, prices = indexed
+    limit, length = (look_up(table, block.member_groups) for table in (caps, prices.length))
+    return jnp.maximum(of_members(block, now.q) - limit, 0) * _omega(prices) * length
 
 
 def undecided(caps: Float[Array, " S"], prices: Prices) -> Float[Array, ""]:
@@ -126,7 +136,7 @@ def undecided(caps: Float[Array, " S"], prices: Prices) -> Float[Array, ""]:
 
 def unpaid(caps: Float[Array, " S"]) -> Float[Array, " S"]:
     """The share of each entry's cost to charge its pointers when covering under these caps."""
-    return jnp.maximum(1 - 2 * caps, 0)
+    return jnp.clip(1.5 - 3 * caps, 0, 1)
 
 
 def partly_free(prices: Prices, uses: Float[Array, " S"], draw: ArrayLike) -> Prices:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 
 import jax
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from sparse_ae_jax.cfl import certificate, pdhg
+from sparse_ae_jax.cfl.forecast import Forecast
 from sparse_ae_jax.cfl.layout import Indexed, Prices
 from sparse_ae_jax.cfl.search import Search
 from sparse_ae_jax.cfl.workers import to_host
@@ -18,11 +19,11 @@ from sparse_ae_jax.cfl.workers import to_host
 _LIGHT_DROPS, _HEAVY_DROPS = (1.0,), (1.0, math.inf, math.inf, 1.0)
 _STALL = 0.9  # A turn that leaves more than this share of the gap is the last.
 _EXCHANGE_STEPS = 64
-_LEAST_STEPS, _LEAST_COLD_STEPS = 4, 10  # Until then the imbalance swings, and can dip by chance.
+_LEAST_STEPS, _LEAST_COLD_STEPS = 2, 8  # Until then the imbalance swings, and can dip by chance.
 _MOST_STEPS, _MOST_ROUNDING_STEPS = 48, 32  # In a first turn.
-_FIRST_TOLERANCE = 4.5  # The imbalance, in targets, at which the bound is usually close enough.
+_LEAST_ROUNDING_STEPS = 3  # A shorter ramp gives no better a cover than none.
+_FIRST_CAUTION = 1.15
 _LEAP = 2.5  # Past this change of scale, the last iterate can be a far worse start than none.
-_AIM = 0.8  # The share of the target that the next turn, or the next cost, is sized to reach.
 
 _unpaid, _undecided, _partly_free, _weakly_used = map(
     jax.jit, (pdhg.unpaid, pdhg.undecided, pdhg.partly_free, certificate.weakly_used)
@@ -36,26 +37,15 @@ class Pdhg:
         self._start(search)
 
     def steps(self, search: Search) -> Iterator[None]:
-        least, gaps = _LEAST_COLD_STEPS, []
-        if not 1 / _LEAP < search.scale / self._search.scale < _LEAP:
-            self._start(search)
-        elif search is not self._search:
-            self._follow(search)
-            least = _LEAST_STEPS
+        least, gaps = self._take_up(search), []
         for turn in itertools.count():
-            yield from self._relax(search, least, _MOST_STEPS << max(turn - 1, 0))
+            forecast = yield from self._relax(search, least, _MOST_STEPS << max(turn - 1, 0))
             self._bound(search)
-            if turn == 1 and not search.converged:
-                # Periodic or copied text has many equal covers, and the relaxation blends them all.
-                # With every entry free, at least the copies are covered alike.
-                _cover(search, _LIGHT_DROPS, _every_cap(search, 1))
             if turn <= 2:
-                yield from self._round(search, turn)
+                yield from self._round(search, forecast, turn)
             if turn >= 2:
                 yield from self._exchange(search, range(3 << turn - 2, 3 << turn - 1))
             gaps.append(search.gap)
-            room = _AIM * search.target / search.gap if search.gap else math.inf
-            self._tolerance = self._imbalance(search) * min(room, 1.4) ** 2
             if search.converged or (turn >= 4 and gaps[-1] > _STALL * gaps[-2]):
                 return
 
@@ -75,15 +65,22 @@ class Pdhg:
             arguments=(self._caps, prices or search.prices, lean),
         )
 
+    def _take_up(self, search: Search) -> int:
+        """Start afresh, or from the last costs. Returns the fewest steps worth judging."""
+        if not 1 / _LEAP < search.scale / self._search.scale < _LEAP:
+            self._start(search)
+        elif search is not self._search:
+            self._follow(search)
+            return _LEAST_STEPS
+        return _LEAST_COLD_STEPS
+
     def _start(self, search: Search) -> None:
         self._now = self._spare = []  # Frees any earlier iterate first.
         unigrams = search.workers.map(_unigram_cover, search.problems)
         counts = search.workers.spread(search.price(unigrams)[1])
         self._now = search.workers.map(pdhg.init, search.problems, counts)
-        self._caps = _every_cap(search, 0)
-        self._spare = jax.device_put(self._now, may_alias=False)
-        self._search = search
-        self._tolerance = _FIRST_TOLERANCE * search.target
+        self._caps = search.for_every_group(0)
+        self._search, self._caution = search, _FIRST_CAUTION
 
     def _follow(self, search: Search) -> None:
         """Carry the iterate over to the costs of `search`. Cheaper pointers forgive more."""
@@ -92,26 +89,32 @@ class Pdhg:
         self._now = search.workers.map(
             pdhg.repriced, self._now, caps, previous.problems, prices, overwrite=(0,)
         )
-        self._tolerance *= (previous.scale / search.scale) ** 2
+        self._caution *= math.sqrt(search.scale / previous.scale)
 
-    def _relax(self, search: Search, least: int, most: int) -> Iterator[None]:
+    def _relax(self, search: Search, least: int, most: int) -> Generator[None, None, Forecast]:
         for step in range(1, most + 1):
             yield self.step(search, pdhg.Lean())
             is_due = step >= least and step % (1 + step // 24) == 0  # A look stalls an accelerator.
-            if is_due and self._imbalance(search) <= self._tolerance:
-                return
+            if is_due and self._forecast(search).is_relaxed(search.target):
+                break
+        return self._forecast(search)
 
-    def _round(self, search: Search, turn: int) -> Iterator[None]:
+    def _round(self, search: Search, forecast: Forecast, turn: int) -> Iterator[None]:
         if search.converged:
             return
-        undecided = float(to_host(_undecided(self._caps, search.prices)))
-        allowed = search.target * search.lower_bound
-        # On words, m steps of rounding lose about 1/(4m) of the undecided cost.
-        steps = int(min(undecided / allowed if allowed else math.inf, _MOST_ROUNDING_STEPS)) << turn
-        with self._detour(search):
-            for step in range(steps):
-                yield self.step(search, pdhg.rounding(step, steps, float(turn)))
-            _cover(search, _HEAVY_DROPS if turn >= 2 else _LIGHT_DROPS, self._caps)
+        steps = forecast.rounding_steps(search.target, _MOST_ROUNDING_STEPS << turn)
+        caps = self._caps
+        if steps >= _LEAST_ROUNDING_STEPS:
+            with self._detour(search):
+                for step in range(steps):
+                    yield self.step(search, pdhg.rounding(step, steps, float(turn)))
+                caps = self._caps
+        _cover(search, _HEAVY_DROPS if turn >= 2 else _LIGHT_DROPS, caps)
+        if turn == 1 and not search.converged:
+            # Periodic or copied text has many equal covers, and the relaxation blends them all.
+            # With every entry free, at least the copies are covered alike.
+            _cover(search, _LIGHT_DROPS, search.for_every_group(1))
+        self._caution = forecast.caution_after(steps, search.gap)
 
     def _exchange(self, search: Search, draws: range) -> Iterator[None]:
         """Hold a random part of the dictionary, and let the rest be dropped and added anew.
@@ -132,17 +135,22 @@ class Pdhg:
     @contextmanager
     def _detour(self, search: Search) -> Iterator[None]:
         """Go back to the relaxation afterwards, since rounding spoils it for the next bound."""
-        self._spare = search.workers.map(_copy, self._spare, self._now, overwrite=(0,))
+        if self._spare:
+            self._spare = search.workers.map(_copy, self._spare, self._now, overwrite=(0,))
+        else:
+            self._spare = jax.device_put(self._now, may_alias=False)
         relaxed_caps = self._caps
         yield
         self._now, self._spare, self._caps = self._spare, self._now, relaxed_caps
 
-    def _imbalance(self, search: Search) -> float:
-        off, total = search.workers.collect(now.imbalance for now in self._now).sum(axis=0)
-        return off / total if total > 0 else 0.0
+    def _forecast(self, search: Search) -> Forecast:
+        sums = complex(search.workers.collect(now.imbalance for now in self._now).sum())
+        undecided, cost = float(to_host(_undecided(self._caps, search.prices))), sums.imag or 1.0
+        return Forecast(undecided / abs(cost), sums.real / abs(cost), self._caution)
 
     def _bound(self, search: Search) -> None:
-        search.try_dual([now.y for now in self._now])
+        caps = search.workers.spread(self._caps)
+        search.try_offers(search.workers.map(pdhg.offers, search.problems, self._now, caps))
 
 
 def _cover(search: Search, drops: Sequence[float], caps: jax.Array) -> jax.Array:
@@ -151,10 +159,6 @@ def _cover(search: Search, drops: Sequence[float], caps: jax.Array) -> jax.Array
         if not search.converged:
             uses = search.try_shares(_weakly_used(uses, most_uses))
     return uses
-
-
-def _every_cap(search: Search, value: float) -> jax.Array:
-    return search.workers.share(np.full(search.prices.entry.shape, value, np.float32))
 
 
 def _unigram_cover(indexed: Indexed) -> jax.Array:

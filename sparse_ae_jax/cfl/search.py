@@ -47,9 +47,8 @@ class Search:
         with jax.enable_x64():
             self._prices = self.workers.share(exact)
         self._problems = list(map(Indexed, instance.blocks, self.workers.spread(self._prices)))
-        self._no_dual = self.workers.place(
-            lambda _: np.zeros(instance.packing.capacity, np.float32)
-        )
+        no_offers = np.zeros(instance.blocks[0].members.shape, np.float32)
+        self._no_offers = self.workers.spread(self.workers.share(no_offers))
         self.scale = float(exact.scale)
         self.best: list[jax.Array] = []
         self.best_uses: jax.Array | None = None
@@ -68,18 +67,18 @@ class Search:
     def history(self) -> History:
         return History(np.array([*self._records]), *np.array([*self._records.values()]).T)
 
-    def try_dual(self, duals: list[jax.Array]) -> None:
-        """Raise the bound, if these multipliers of Xw ≥ 1 allow it."""
+    def try_offers(self, offers: list[jax.Array]) -> None:
+        """Raise the bound, if splitting the entries' costs by these offers allows it."""
         with jax.enable_x64():
             charges, _ = self.workers.reduce(
                 _add_demand,
                 self._problems,
-                duals,
+                offers,
                 like=self.per_group(np.complex128),
                 then=certificate.split_costs,
                 arguments=(self._prices,),
             )
-            covers = self._covers(duals, charges)
+            covers = self._covers(offers, charges)
         total = self.workers.collect(paid for _, paid in covers).sum()
         bound = float(certificate.rounded_down(total, self._terms, np.finfo(np.float64).eps))
         if self._grain:
@@ -90,7 +89,7 @@ class Search:
     def try_shares(self, shares: jax.Array) -> jax.Array:
         """Cover with each pointer charged a share of its entry's cost. Returns the uses."""
         with jax.enable_x64():
-            covers = self._covers(self._no_dual, _flat_charges(self._prices, shares))
+            covers = self._covers(self._no_offers, _flat_charges(self._prices, shares))
         return self.try_cover([lengths for lengths, _ in covers])
 
     def try_cover(self, lengths: list[jax.Array]) -> jax.Array:
@@ -114,13 +113,17 @@ class Search:
             )
         return float(self.workers.collect(pointers).sum() + to_host(entries)), uses
 
+    def for_every_group(self, value: float) -> jax.Array:
+        """One value in every slot, as shared data."""
+        return self.workers.share(np.full(self.prices.entry.shape, value, np.float32))
+
     def per_group(self, dtype: type) -> jax.ShapeDtypeStruct:
         """The shape of a sum over groups, for `Workers.reduce`."""
         return jax.ShapeDtypeStruct(self.prices.entry.shape, dtype)
 
-    def _covers(self, duals: list[jax.Array], charges: certificate.Charges) -> list[Any]:
+    def _covers(self, offers: list[jax.Array], charges: certificate.Charges) -> list[Any]:
         spread = self.workers.spread(charges)
-        return self.workers.map(certificate.charged_cover, self._problems, duals, spread)
+        return self.workers.map(certificate.charged_cover, self._problems, offers, spread)
 
     def _record(self) -> None:
         self._records[self.steps] = self.objective, self.lower_bound
@@ -129,8 +132,8 @@ class Search:
 _flat_charges = jax.jit(certificate.flat_charges)
 
 
-def _add_demand(demand: jax.Array, indexed: Indexed, y: jax.Array) -> tuple[jax.Array, None]:
-    return certificate.add_demand(demand, indexed, y), None
+def _add_demand(demand: jax.Array, indexed: Indexed, offers: jax.Array) -> tuple[jax.Array, None]:
+    return certificate.add_demand(demand, indexed.block, offers), None
 
 
 def _add_uses(uses: jax.Array, indexed: Indexed, lengths: jax.Array) -> tuple[jax.Array, jax.Array]:

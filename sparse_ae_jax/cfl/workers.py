@@ -24,7 +24,10 @@ _POINTERS_PER_CPU_BLOCK = 5 * 2**16
 _POINTERS_PER_ACCELERATOR_BLOCK = 5 * 2**23
 _TOKENS_PER_THREAD = 2**13
 # When each core already has a block, letting XLA split every loop takes half as long again.
-_ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+_ONE_CORE = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_prefer_vector_width": 512,
+}
 
 
 class Plan(NamedTuple):

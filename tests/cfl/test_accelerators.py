@@ -35,7 +35,7 @@ def test_the_solver_agrees_under_the_accelerators_forms(monkeypatch):
     indexed = cfl.index(corpora.zipf_corpus(2000), max_length=3)
     expected = jax.jit(lambda problem: cfl.solve(problem))(indexed)
     monkeypatch.setattr(groups, "add_in_turn", groups.add_by_tree)
-    monkeypatch.setattr(cover, "_sequential_path", cover._parallel_path)
+    monkeypatch.setattr(cover, "_sequential", cover._parallel)
     found = jax.jit(lambda problem: cfl.solve(problem))(indexed)
     assert float(found.lower_bound) == pytest.approx(float(expected.lower_bound), rel=1e-5)
     assert float(found.objective) == pytest.approx(float(expected.objective), rel=2e-3)

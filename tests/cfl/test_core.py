@@ -84,13 +84,15 @@ def test_prox_theta_is_the_nearest_feasible_point(documents, seed):
 
 
 @pytest.mark.parametrize("form", ["sequential", "parallel"])
-@pytest.mark.parametrize("max_length", [1, 5])
-def test_cheapest_cover_equals_the_linear_programme(form, max_length):
+@pytest.mark.parametrize("max_length", [1, 5, 9])
+def test_cheapest_cover_equals_the_linear_programme(form, max_length, monkeypatch):
+    monkeypatch.setattr("sparse_ae_jax.cfl.cover._SEQUENTIAL_LANE", 100)
+    cover = jax.jit(lambda indexed, costs: cfl.cheapest_cover(indexed, costs, form=form))
     for seed in range(4):
         random = np.random.default_rng(seed)
         problem = dense([[0] * 700, [], [1], [2] * (200 + seed)], max_length)
         costs = random.integers(4, size=len(problem.ngrams)) * random.random(len(problem.ngrams))
-        w = cover(problem.indexed, problem.spread(costs, fill=-9), form=form)
+        w = cover(problem.indexed, problem.spread(costs, fill=-9))
         assert not (w & ~problem.indexed.valid).any()
         assert (problem.matrix @ problem.flat(w)).min() >= 1
         assert problem.flat(w) @ costs == pytest.approx(least_cover(problem.matrix, costs))

@@ -1,0 +1,23 @@
+"""The default solver's guess of the gap."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparse_ae_jax.cfl.forecast import Forecast
+
+forecasts = st.builds(Forecast, st.floats(0, 0.2), st.floats(0, 1), st.floats(0.5, 10))
+
+
+@given(forecasts, st.floats(0, 0.05))
+def test_rounding_takes_the_fewest_steps_that_are_expected_to_do(forecast, target):
+    steps = forecast.rounding_steps(target, 32)
+    assert steps == 32 or forecast.gap(steps) <= target
+    assert steps == 0 or forecast.gap(steps - 1) > target
+
+
+@given(forecasts, st.integers(0, 32), st.floats(0, 1))
+def test_a_forecast_that_has_seen_a_gap_expects_no_less(forecast, steps, found):
+    wiser = forecast._replace(caution=forecast.caution_after(steps, found))
+    assert wiser.gap(steps) >= found
+    assert wiser.caution == pytest.approx(0.5) or wiser.gap(steps) < 1.2 * found
