@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from sparse_ae_jax.cfl import certificate, pdhg
+from sparse_ae_jax.cfl import certificate, pdhg, shares
 from sparse_ae_jax.cfl.cover import as_mask
 from sparse_ae_jax.cfl.layout import Indexed
 from sparse_ae_jax.cfl.proximal import no_excess
@@ -49,12 +49,26 @@ def solve(indexed: Indexed, *, steps: int = 64, rounding_steps: int = 128) -> So
     relaxed = lax.fori_loop(0, steps, lambda _, state: step(state, pdhg.Lean()), first)
     y, caps = relaxed[0].y, lax.fori_loop(0, rounding_steps, round_off, relaxed)[1]
 
-    def cover(shares: Array, _: None) -> tuple[Array, Array]:
-        charges = certificate.flat_charges(prices, shares)
-        lengths = certificate.charged_cover(indexed, jnp.zeros((), y.dtype), charges)[0]
-        w = as_mask(lengths, len(indexed.valid))
-        uses = certificate.add_uses(jnp.zeros_like(shares), indexed, w)[0]
-        return certificate.weakly_used(uses, 1), w
+    w, cost = _cheapest_of_covers(indexed, caps, counts)
+    return Solution(w, cost, certificate.lower_bound(indexed, y))
 
-    w = lax.scan(cover, pdhg.unpaid(caps), length=2)[1][-1]
-    return Solution(w, certificate.objective(indexed, w), certificate.lower_bound(indexed, y))
+
+def _cheapest_of_covers(indexed: Indexed, caps: Array, counts: Array) -> tuple[Array, Array]:
+    """Two covers by the caps, then some by frequency. One loop keeps the program small."""
+
+    def cover(number: Array, carried: tuple) -> tuple:
+        charged, best, least = carried
+        charges = certificate.flat_charges(indexed.prices, charged)
+        lengths = certificate.charged_cover(indexed, jnp.zeros((), caps.dtype), charges)[0]
+        w = as_mask(lengths, len(best))
+        uses, cost = certificate.add_uses(jnp.zeros_like(caps), indexed, w)
+        cost += certificate.dictionary_cost(uses, indexed.prices)
+        charged = jnp.select(
+            [number == 0, number == 1],
+            [shares.weakly_used(uses, 1), shares.first_guess(counts)],
+            shares.next_guess(charged, uses),
+        )
+        return charged, jnp.where(cost < least, w, best), jnp.minimum(cost, least)
+
+    nothing = shares.unpaid(caps), indexed.valid, jnp.array(jnp.inf, caps.dtype)
+    return lax.fori_loop(0, 2 + shares.GUESSES, cover, nothing)[1:]

@@ -78,12 +78,6 @@ def flat_charges(prices: Prices, share: Float[Array, " S"]) -> Charges:
     return Charges(jnp.zeros_like(prices.entry), prices.entry * share)
 
 
-def weakly_used(uses: Float[Array, " S"], most_uses: ArrayLike) -> Float[Array, " S"]:
-    """Shares for covering again: entries with up to `most_uses` must earn their cost, by an equal
-    share from each pointer, and the others are free."""
-    return jnp.where(uses > most_uses, 0, 1 / jnp.maximum(uses, 1))
-
-
 def charged_cover(
     indexed: Indexed, offers: Float[Array, "*M"], charges: Charges
 ) -> tuple[Int8[Array, " n"], Float[Array, ""]]:

@@ -134,11 +134,6 @@ def undecided(caps: Float[Array, " S"], prices: Prices) -> Float[Array, ""]:
     return jnp.sum(prices.entry * caps * (1 - caps))
 
 
-def unpaid(caps: Float[Array, " S"]) -> Float[Array, " S"]:
-    """The share of each entry's cost to charge its pointers when covering under these caps."""
-    return jnp.clip(1.5 - 3 * caps, 0, 1)
-
-
 def partly_free(prices: Prices, uses: Float[Array, " S"], draw: ArrayLike) -> Prices:
     """`prices` with a random 60% of the entries in use made free, which holds them in place."""
     is_free = (uses > 0) & (_noise(len(uses), jnp.add(draw, 2**16)) > -0.1)

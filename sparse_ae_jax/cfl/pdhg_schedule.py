@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sparse_ae_jax.cfl import certificate, pdhg
+from sparse_ae_jax.cfl import pdhg, shares
 from sparse_ae_jax.cfl.forecast import Forecast
-from sparse_ae_jax.cfl.layout import Indexed, Prices
+from sparse_ae_jax.cfl.layout import Prices
 from sparse_ae_jax.cfl.search import Search
 from sparse_ae_jax.cfl.workers import to_host
 
@@ -23,10 +23,12 @@ _LEAST_STEPS, _LEAST_COLD_STEPS = 2, 8  # Until then the imbalance swings, and c
 _MOST_STEPS, _MOST_ROUNDING_STEPS = 48, 32  # In a first turn.
 _LEAST_ROUNDING_STEPS = 3  # A shorter ramp gives no better a cover than none.
 _FIRST_CAUTION = 1.15
+_WIDE = 0.02  # A narrower gap shows that the relaxation is a good guide.
 _LEAP = 2.5  # Past this change of scale, the last iterate can be a far worse start than none.
 
-_unpaid, _undecided, _partly_free, _weakly_used = map(
-    jax.jit, (pdhg.unpaid, pdhg.undecided, pdhg.partly_free, certificate.weakly_used)
+_undecided, _partly_free = map(jax.jit, (pdhg.undecided, pdhg.partly_free))
+_unpaid, _weakly_used, _first_guess, _next_guess = map(
+    jax.jit, (shares.unpaid, shares.weakly_used, shares.first_guess, shares.next_guess)
 )
 
 
@@ -76,8 +78,7 @@ class Pdhg:
 
     def _start(self, search: Search) -> None:
         self._now = self._spare = []  # Frees any earlier iterate first.
-        unigrams = search.workers.map(_unigram_cover, search.problems)
-        counts = search.workers.spread(search.price(unigrams)[1])
+        counts = search.workers.spread(search.occurrences())
         self._now = search.workers.map(pdhg.init, search.problems, counts)
         self._caps = search.for_every_group(0)
         self._search, self._caution = search, _FIRST_CAUTION
@@ -111,9 +112,7 @@ class Pdhg:
                 caps = self._caps
         _cover(search, _HEAVY_DROPS if turn >= 2 else _LIGHT_DROPS, caps)
         if turn == 1 and not search.converged:
-            # Periodic or copied text has many equal covers, and the relaxation blends them all.
-            # With every entry free, at least the copies are covered alike.
-            _cover(search, _LIGHT_DROPS, search.for_every_group(1))
+            _cover_unguided(search)
         self._caution = forecast.caution_after(steps, search.gap)
 
     def _exchange(self, search: Search, draws: range) -> Iterator[None]:
@@ -161,8 +160,15 @@ def _cover(search: Search, drops: Sequence[float], caps: jax.Array) -> jax.Array
     return uses
 
 
-def _unigram_cover(indexed: Indexed) -> jax.Array:
-    return indexed.valid[0].astype(jnp.int8)
+def _cover_unguided(search: Search) -> None:
+    """Covers that owe nothing to the relaxation, for where it blends many equal ones."""
+    # With every entry free, the copies in periodic or copied text are at least covered alike.
+    _cover(search, _LIGHT_DROPS, search.for_every_group(1))
+    if search.gap <= max(search.target, _WIDE):
+        return
+    guess = _first_guess(search.occurrences())
+    for _ in range(shares.GUESSES):
+        guess = _next_guess(guess, search.try_shares(guess))
 
 
 def _copy(_target: pdhg.Iterate, source: pdhg.Iterate) -> pdhg.Iterate:

@@ -141,6 +141,15 @@ def test_periodic_text_costs_no_more_than_tiling_it_with_the_longest_entries():
     assert cfl.compress(corpus, max_length=8, max_steps=200).objective <= 5 * 8 + 1600 / 8
 
 
+@pytest.mark.parametrize(("cost", "length"), [(0.05, 2), (0.6, 3)])
+def test_four_letters_cost_no_more_than_all_ngrams_of_the_best_length(cost, length):
+    """The relaxation spreads itself thinly over all of them, and so says nothing about which."""
+    corpus = cfl.Corpus.from_tokens(np.random.default_rng(0).integers(4, size=(10, 600)))
+    tiled = length * 4**length + cost * 6000 / length
+    assert cfl.compress(corpus, pointer_cost=cost, max_steps=200).objective <= 1.01 * tiled
+    assert jax.jit(cfl.solve)(cfl.index(corpus, pointer_cost=cost)).objective <= 1.01 * tiled
+
+
 @pytest.mark.parametrize("cost", [0.03, 0.045])
 def test_the_caps_of_frequent_ngrams_settle_under_cheap_pointers(text, cost):
     assert cfl.compress(text, pointer_cost=cost, max_steps=50).status == "converged"
