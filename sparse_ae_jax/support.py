@@ -11,7 +11,6 @@ from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, UInt32
 
@@ -123,18 +122,19 @@ class Sparse(NamedTuple):
         return self._accumulate(values, jnp.vstack(vectors), source, self.latent, self.ends[-1])
 
     def correlate(self, vectors: Array, rows: Array) -> Array:
-        vectors, rows, slot = _in_strips(jnp.vstack(vectors)), _in_strips(rows), self._slot
+        vectors, rows, slot = _halvable(jnp.vstack(vectors)), _halvable(rows), self._slot
+        dim = rows.shape[1]
+        size = min(dim, _STRIP)
 
-        def add_strip(strip: Array, values: Array) -> Array:
-            left, right = _strip(vectors, strip), _strip(rows, strip)
+        def add(entry: Array, column: Array, values: Array) -> Array:
+            start = jnp.minimum(column, dim - size)  # The last strip reaches back, to be whole.
+            left = _strip(vectors, slot[entry], start, size)[0]
+            products = left * _strip(rows, self.latent[entry], start, size)[0]
+            if dim % size:
+                products = jnp.where(start + lax.iota(jnp.uint32, size) < column, 0, products)
+            return _add_row(values, entry, _sum_by_halves(products))
 
-            def add(entry: Array, values: Array) -> Array:
-                products = _row(left, slot[entry]) * _row(right, self.latent[entry])
-                return _add_row(values, entry, _sum_by_halves(products[0]))
-
-            return self._each(add, values)
-
-        return _each_strip(rows, add_strip, jnp.zeros(len(slot), rows.dtype))
+        return self._each_strip(-(-dim // size), add, jnp.zeros(len(slot), rows.dtype))
 
     @property
     def _slot(self) -> Array:
@@ -143,21 +143,27 @@ class Sparse(NamedTuple):
         return sum(skipped, self.sample)
 
     def _accumulate(
-        self, values: Array, rows: Array, source: Array, target: Array, size: int
+        self, values: Array, rows: Array, source: Array, target: Array, count: int
     ) -> Array:
-        padded = _in_strips(rows)
+        def add(size: int, entry: Array, column: Array, sums: Array) -> Array:
+            part = values[entry] * _strip(rows, source[entry], column, size)
+            place = target[entry], column
+            return lax.dynamic_update_slice(sums, _strip(sums, *place, size) + part, place)
 
-        def fill_strip(strip: Array, whole: Array) -> Array:
-            part = _strip(padded, strip)
+        dim = rows.shape[1]
+        sums, rest = jnp.zeros((count, dim), rows.dtype), dim % _STRIP
+        if dim >= _STRIP:
+            sums = self._each_strip(dim // _STRIP, partial(add, _STRIP), sums)
+        if rest:
+            last = jnp.uint32(dim - rest)
+            sums = self._each(lambda entry, sums: add(rest, entry, last, sums), sums)
+        return sums
 
-            def add(entry: Array, sums: Array) -> Array:
-                return _add_row(sums, target[entry], values[entry] * _row(part, source[entry]))
+    def _each_strip(self, strips: int, visit: Callable[..., Array], start: Array) -> Array:
+        def step(turn: Array, carried: Array) -> Array:
+            return visit(turn // strips, turn % strips * _STRIP, carried)
 
-            sums = self._each(add, jnp.zeros((size, part.shape[1]), rows.dtype))
-            return lax.dynamic_update_slice_in_dim(whole, sums, strip * _STRIP, 1)
-
-        zeros = jnp.zeros((size, padded.shape[1]), rows.dtype)
-        return _each_strip(padded, fill_strip, zeros)[:, : rows.shape[1]]
+        return lax.fori_loop(jnp.uint32(0), self.count * strips, step, start)
 
     def _each(self, visit: Callable[[Array, Result], Result], start: Result) -> Result:
         # XLA's own gathers and scatters of rows are ten times slower than this loop.
@@ -221,18 +227,14 @@ def _listed(words: Array, count: Array, capacity: int) -> tuple[Array, Array]:
     return bit * per_latent + word % per_latent, word // per_latent
 
 
-def _in_strips(matrix: Array) -> Array:
-    """`matrix` with columns of zeros added, up to whole strips or else to a power of two."""
-    dim = matrix.shape[1]
-    return jnp.pad(matrix, ((0, 0), (0, -dim % min(_STRIP, 1 << (dim - 1).bit_length()))))
+def _halvable(matrix: Array) -> Array:
+    """`matrix`, padded with zeros if its strips would not be a power of two wide."""
+    size = min(matrix.shape[1], _STRIP)
+    return jnp.pad(matrix, ((0, 0), (0, (1 << (size - 1).bit_length()) - size)))
 
 
-def _each_strip(matrix: Array, visit: Callable[[Array, Array], Array], start: Array) -> Array:
-    return lax.fori_loop(np.uint32(0), np.uint32(-(-matrix.shape[1] // _STRIP)), visit, start)
-
-
-def _strip(matrix: Array, strip: Array) -> Array:
-    return lax.dynamic_slice_in_dim(matrix, strip * _STRIP, min(_STRIP, matrix.shape[1]), 1)
+def _strip(matrix: Array, row: Array, column: Array, size: int) -> Float[Array, "1 size"]:
+    return lax.dynamic_slice(matrix, (row, column), (1, size))
 
 
 def _sum_by_halves(vector: Array) -> Float[Array, " 1"]:

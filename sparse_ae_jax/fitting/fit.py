@@ -1,6 +1,7 @@
 """Training one model on data of any size."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -25,8 +26,9 @@ from sparse_ae_jax.settings import axes
 
 CHECKPOINT_SECONDS = 60.0
 _ROWS_AT_HAND = 2**14  # Held out; and as many again to start from, and to merge on.
-_PRODUCTS_PER_CALL = 2**28
-_MOST_BLOCKS_PER_CALL = 32
+# A compiled call gets fresh memory, which costs as much as a step; and Ctrl-C waits for its end.
+_WANTED_STEPS, _WANTED_PRODUCTS = 16, 2**28
+_MOST_BLOCKS, _MOST_PRODUCTS, _MOST_VALUES = 32, 2**36, 2**24
 
 
 def fit(
@@ -114,21 +116,26 @@ def _training(
 ) -> Iterator[Position]:
     """The position after each compiled call. The next rows are shuffled while a call runs."""
     block = method.block_steps, method.samples_per_step, shuffled.rows.shape[1]
-    blocks = int(
-        np.clip(_PRODUCTS_PER_CALL // (np.prod(block) * method.width), 1, _MOST_BLOCKS_PER_CALL)
-    )
+    blocks = _blocks_per_call(method, math.prod(block))
     batches = shuffled.batches(blocks * block[0] * block[1], position.step * block[1])
     batch = next(batches)
     while position.step < steps:
         bounds = np.int32(position.step), np.int32(steps)
         state, is_finite = _advance(method, position.state, batch.reshape(blocks, *block), *bounds)
-        batch = next(batches)
         position = Position(state, min(position.step + blocks * block[0], steps))
+        if position.step < steps:
+            batch = next(batches)
         if not is_finite:
             raise ValueError(
                 f"training diverged by step {position.step:,}: lower the learning rate"
             )
         yield position
+
+
+def _blocks_per_call(method: Method, values: int) -> int:
+    products = values * method.width
+    wanted = max(_WANTED_STEPS // method.block_steps, _WANTED_PRODUCTS // products)
+    return max(1, min(wanted, _MOST_BLOCKS, _MOST_PRODUCTS // products, _MOST_VALUES // values))
 
 
 def _followed(

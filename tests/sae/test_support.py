@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparse_ae_jax import support
-from sparse_ae_jax.methods.trained.top_k import cutoff
+from sparse_ae_jax.methods.trained.top_k import TopK, cutoff
 
 SAMPLES, WIDTH, SPLIT = 41, 70, 20
 seeds = st.integers(0, 2**32)
@@ -21,7 +21,8 @@ def products(matrix, rows, vectors):
         values = jnp.where(form.mask, form.take(matrix), 0)
         weighted = values * form.correlate(vectors, rows)
         positive, kept = form.nonzero(jax.nn.relu(values))
-        return positive.combine(kept, rows), form.collect(values, vectors), form.totals(weighted)
+        combined = form.combine(values, rows), positive.combine(kept, rows)
+        return *combined, form.collect(values, vectors), form.totals(weighted)
 
     return support.by_density(compute, support.Dense(matrix != 0, (SPLIT, WIDTH), "float32"))
 
@@ -36,6 +37,7 @@ def test_both_forms_match_numpy(dim, seed, density):
     rows, vectors = generator.normal(size=(WIDTH, dim)), generator.normal(size=(2, SAMPLES, dim))
     groups = np.eye(2)[(np.arange(WIDTH) >= SPLIT).astype(int)]
     expected = (
+        np.einsum("sw,wg,wd->gsd", matrix, groups, rows),
         np.einsum("sw,wg,wd->gsd", matrix.clip(0), groups, rows),
         np.einsum("sw,wg,gsd->wd", matrix, groups, vectors),
         np.einsum("sw,wg,gsd,wd->w", matrix, groups, vectors, rows),
@@ -44,13 +46,22 @@ def test_both_forms_match_numpy(dim, seed, density):
         np.testing.assert_allclose(found, wanted, atol=1e-4)
 
 
-@functools.cache
-def cutoff_on(platform):
-    def traced(values, count):
-        with mock.patch("jax.lax.platform_dependent", lambda x, **forms: forms[platform](x)):
-            return cutoff(values, count)
+def on(platform, function):
+    def traced(*arguments):
+        with mock.patch("jax.lax.platform_dependent", lambda *x, **forms: forms[platform](*x)):
+            return function(*arguments)
 
     return jax.jit(traced)
+
+
+@functools.cache
+def cutoff_on(platform):
+    return on(platform, cutoff)
+
+
+@functools.cache
+def selection_on(platform, active):
+    return on(platform, lambda values: TopK(width=20, active=active).select(values, None))
 
 
 @pytest.mark.parametrize("platform", ["cpu", "default"])
@@ -59,4 +70,16 @@ def test_the_cutoff_keeps_the_largest_positive_values(platform, seed, count, sca
     values = (scale * np.random.default_rng(seed).normal(size=(16, 20))).astype(np.float32)
     least = np.sort(values, axis=None)[-count]
     kept = values > np.asarray(cutoff_on(platform)(values, count))
+    np.testing.assert_array_equal(kept, (values >= least) & (values > 0))
+
+
+@pytest.mark.parametrize("platform", ["cpu", "default"])
+@given(seeds, st.sampled_from([2, 7, 20]))
+def test_top_k_selects_each_samples_largest_positive_values(platform, seed, active):
+    generator = np.random.default_rng(seed)
+    scales = 10.0 ** generator.integers(-6, 7, (16, 1))
+    values = (scales * generator.normal(size=(16, 20))).astype(np.float32)
+    values[0], values[1, values[1].argmin()] = 0, np.sort(values[1])[-active]  # A tie for last.
+    least = np.sort(values)[:, -active, None]
+    kept = selection_on(platform, active)(values)
     np.testing.assert_array_equal(kept, (values >= least) & (values > 0))

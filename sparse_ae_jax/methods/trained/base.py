@@ -152,16 +152,16 @@ class OptaxMethod(Method):
 
     def gradient(self, weights: Weights, x: Array, penalty: ArrayLike) -> tuple[Weights, Seen]:
         """The gradient of the loss on a centred and scaled batch."""
-        pre = support.multiply(x, weights.encoder_rows.T, self.precision)
-        pre += weights.encoder_bias[None]
+        products = support.multiply(x, weights.encoder_rows.T, self.precision)
 
         def code_and_cost(pre: Array, threshold: Array) -> tuple[Array, Array]:
             return self.activate(pre, threshold), self.cost(pre, threshold) * penalty
 
         def compute(form: support.Support) -> tuple[Weights, Seen]:
-            return gradient(weights, x, pre, form, code_and_cost, has_silent=self.has_silent)
+            return gradient(weights, x, products, form, code_and_cost, has_silent=self.has_silent)
 
-        dense = support.Dense(self.select(pre, weights.threshold[None]), self.ends, self.precision)
+        mask = self.select(products + weights.encoder_bias[None], weights.threshold[None])
+        dense = support.Dense(mask, self.ends, self.precision)
         return support.by_density(compute, dense) if self._form == "sparse" else compute(dense)
 
     def advance(self, state: State, block: Array, span: Span) -> State:

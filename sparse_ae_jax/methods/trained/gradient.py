@@ -36,7 +36,7 @@ class Seen(NamedTuple):
 def gradient(
     weights: Weights,
     x: Float[Array, "samples dim"],
-    pre: Float[Array, "samples width"],
+    products: Float[Array, "samples width"],
     support: Support,
     code_and_cost: Callable[[Array, Array], tuple[Array, Array]],
     *,
@@ -44,6 +44,7 @@ def gradient(
 ) -> tuple[Weights, Seen]:
     """The gradient of the mean over samples of ½‖x − x̂‖² + the costs of its codes.
 
+    `products` are the pre-activations without their bias, which need then never be stored.
     `code_and_cost(pre, threshold)` is elementwise, and counts on `support` only. Where latents
     form nested groups, the squared error is the mean over the reconstructions by each prefix.
     `has_silent` says that many codes on the support are zero, and so are worth skipping.
@@ -53,7 +54,7 @@ def gradient(
         codes, costs = code_and_cost(jnp.where(support.mask, pre, 1), threshold)
         return jnp.where(support.mask, codes, 0), jnp.where(support.mask, costs, 0).sum()
 
-    values = support.take(pre)
+    values = support.take(products) + support.spread(weights.encoder_bias)
     thresholds = jnp.broadcast_to(support.spread(weights.threshold), values.shape)
     (codes, cost), pull_back = jax.vjp(elementwise, values, thresholds)
 
