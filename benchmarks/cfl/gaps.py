@@ -31,6 +31,7 @@ def suite(options: Options) -> Iterator[Measurement]:
     if options.quick:
         yield _split("four letters", _letters(60), 5)
         return
+    yield _cheap_pointers(kinds["four letters"][0])
     for letters in (250, 500, 2000):
         yield _split("four letters", _letters(letters), 8)
     if installed("ortools"):
@@ -39,6 +40,21 @@ def suite(options: Options) -> Iterator[Measurement]:
 
 def _letters(size: int) -> cfl.Corpus:
     return cfl.Corpus.from_texts(corpora.genome(size), unit="char")
+
+
+def _cheap_pointers(corpus: cfl.Corpus) -> Measurement:
+    """Where the relaxation is loosest: beside the dictionary of all trigrams."""
+    cost, trigrams = 0.3, 3 * 4**3
+
+    def check(result: cfl.Result) -> Figures:
+        tiled = trigrams + cost * sum(-(-corpus.lengths // 3))
+        expect(result.objective <= tiled, f"all trigrams cost only {tiled}: {result}")
+        costs = {"bound": result.lower_bound, "cost": result.objective, "all trigrams": tiled}
+        return checking.certified(result) | costs
+
+    setting = {"text": f"four letters, pointers at {cost}", "tokens": len(corpus.tokens), "K": 8}
+    run = partial(cfl.compress, corpus, max_length=8, pointer_cost=cost, gap=_GAP)
+    return measure("CFL gaps", "pdhg", setting, run, check, repeats=0)
 
 
 def _split(name: str, corpus: cfl.Corpus, max_length: int) -> Measurement:

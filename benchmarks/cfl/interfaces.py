@@ -1,5 +1,6 @@
 """Every way into CFL, cold and warm."""
 
+import itertools
 import json
 import tempfile
 from collections.abc import Iterator
@@ -15,17 +16,19 @@ from sparse_ae_jax import cfl
 
 _PATHS = {
     "0.1 to 2": np.geomspace(0.1, 2, 10).tolist(),
+    "0.1 to 1": np.linspace(0.1, 1, 10).tolist(),
     "0.5 to 1.5": np.linspace(0.5, 1.5, 10).tolist(),
 }
 _converged = partial(checking.certified, gap=0.005)
 
 
 def suite(options: Options) -> Iterator[Measurement]:
-    task = next(corpora.tasks(options))
-    texts = task.texts
-    yield from _library(task.name, texts, repeats=1 if options.quick else 3)
-    for name in list(_PATHS)[: 1 if options.quick else None]:
-        yield from _path(corpora.prefix(texts, 500_000), name)
+    tasks = list(corpora.tasks(options))
+    task, texts = tasks[0], tasks[0].texts
+    repeats = 1 if options.quick else 3
+    yield from _library(task.name, texts, repeats)
+    for each, name in itertools.product(tasks, list(_PATHS)[: 1 if options.quick else None]):
+        yield from _path(each, name, repeats)
     yield from _commands(task.name, texts, quick=options.quick)
     if not options.quick:
         yield _many_corpora()
@@ -68,7 +71,7 @@ def _library(name: str, texts: list[str], repeats: int) -> Iterator[Measurement]
         yield row("load", partial(cfl.load, path), _converged)
 
 
-def _path(corpus: cfl.Corpus, name: str) -> Iterator[Measurement]:
+def _path(task: corpora.Labelled, name: str, repeats: int) -> Iterator[Measurement]:
     def check(results: list[cfl.Result]) -> Figures:
         figures = list(map(checking.certified, results))
         return {
@@ -76,14 +79,14 @@ def _path(corpus: cfl.Corpus, name: str) -> Iterator[Measurement]:
             "steps": sum(f["steps"] for f in figures),
         }
 
-    costs = _PATHS[name]
+    corpus, costs = corpora.prefix(task.texts, 500_000), _PATHS[name]
     runs = {
         "path": partial(cfl.path, corpus, costs),
         "separate solves": lambda: [cfl.compress(corpus, pointer_cost=cost) for cost in costs],
     }
     for subject, run in runs.items():
-        setting = {"tokens": len(corpus.tokens), "costs": name}
-        yield measure("CFL at ten pointer costs", subject, setting, run, check, repeats=1)
+        setting = {"corpus": task.name, "tokens": len(corpus.tokens), "costs": name}
+        yield measure("CFL at ten pointer costs", subject, setting, run, check, repeats=repeats)
 
 
 def _commands(name: str, texts: list[str], *, quick: bool) -> Iterator[Measurement]:

@@ -22,7 +22,13 @@ class Size(NamedTuple):
     peer_steps: int
 
 
-SIZES = Size(64, 256, 3, 256, 2000, 300), Size(768, 4096, 32, 1024, 40, 5)
+SIZES = (
+    Size(64, 256, 3, 256, 2000, 300),
+    Size(128, 512, 48, 1024, 200, 40),  # Too many codes for the sparse form.
+    Size(200, 800, 10, 4096, 50, 10),
+    Size(400, 2500, 20, 512, 100, 20),
+    Size(768, 4096, 32, 1024, 40, 5),
+)
 
 
 def suite(options: Options) -> Iterator[Measurement]:
