@@ -80,6 +80,7 @@ class Pdhg:
         self._now = self._spare = []  # Frees any earlier iterate first.
         counts = search.workers.spread(search.occurrences())
         self._now = search.workers.map(pdhg.init, search.problems, counts)
+        self._spare = jax.device_put(self._now, may_alias=False)
         self._caps = search.for_every_group(0)
         self._search, self._caution = search, _FIRST_CAUTION
 
@@ -134,10 +135,7 @@ class Pdhg:
     @contextmanager
     def _detour(self, search: Search) -> Iterator[None]:
         """Go back to the relaxation afterwards, since rounding spoils it for the next bound."""
-        if self._spare:
-            self._spare = search.workers.map(_copy, self._spare, self._now, overwrite=(0,))
-        else:
-            self._spare = jax.device_put(self._now, may_alias=False)
+        self._spare = search.workers.map(_copy, self._spare, self._now, overwrite=(0,))
         relaxed_caps = self._caps
         yield
         self._now, self._spare, self._caps = self._spare, self._now, relaxed_caps
