@@ -6,8 +6,8 @@ constants are fitted to words. A wrong guess costs time, but the gap reported is
 
 from typing import NamedTuple
 
-_DEFICIT, _DEFICIT_POWER = 0.93, 0.7
-_ROUNDING_LOSS, _HALVING_STEPS = 0.09, 14
+_DEFICIT, _DEFICIT_POWER = 1.57, 0.85
+_ROUNDING_LOSS, _HALVING_STEPS = 0.09, 9
 _BOUNDS_SHARE = 0.38  # Of the target, where rounding steps are needed anyway.
 _LEAST_UNDECIDED = 0.005
 _MARGIN, _LEAST_CAUTION = 1.15, 0.5
