@@ -95,5 +95,6 @@ def rounded_down(total: Array, terms: ArrayLike, epsilon: ArrayLike) -> Array:
 
 def surplus(indexed: Indexed, y: Float[Array, " n"]) -> Float[Array, " M"]:
     """The offers that multipliers `y` of Xw ≥ 1 suggest: (Xᵀy − d)₊."""
-    left = coverage_transpose(indexed, jnp.maximum(y, 0)) - indexed.pointer_costs
+    y = jnp.maximum(y, 0).astype(indexed.prices.entry.dtype)
+    left = coverage_transpose(indexed, y) - indexed.pointer_costs
     return jnp.maximum(of_members(indexed.block, left), 0)

@@ -120,8 +120,8 @@ def path(
             solved[value] = session.solve(costs[value], last=value == downhill[-1])
             if solved[value].status == "interrupted":
                 break
-    with ThreadPoolExecutor(min(hardware.cores(), _MOST_BUILDERS)) as builders:
-        results = {value: builders.submit(each.result) for value, each in solved.items()}
+        with ThreadPoolExecutor(min(hardware.cores(), _MOST_BUILDERS)) as builders:
+            results = {value: builders.submit(each.result) for value, each in solved.items()}
     return [results[value].result() for value in values if value in results]
 
 
