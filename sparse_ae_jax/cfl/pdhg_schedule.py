@@ -97,8 +97,8 @@ class Pdhg:
         for step in range(1, most + 1):
             yield self.step(search, pdhg.Lean())
             is_due = step >= least and step % (1 + step // 24) == 0  # A look stalls an accelerator.
-            if is_due and self._forecast(search).is_relaxed(search.target):
-                break
+            if is_due and (forecast := self._forecast(search)).is_relaxed(search.target):
+                return forecast
         return self._forecast(search)
 
     def _round(self, search: Search, forecast: Forecast, turn: int) -> Iterator[None]:

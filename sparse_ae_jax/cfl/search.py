@@ -86,14 +86,6 @@ class Search:
 
     def try_cover(self, lengths: list[jax.Array]) -> jax.Array:
         """Keep a cover if it is the cheapest yet. Returns each group's uses."""
-        cost, uses = self.price(lengths)
-        if cost < self.objective:
-            self.objective, self.best, self.best_uses = cost, lengths, uses
-        self._record()
-        return uses
-
-    def price(self, lengths: list[jax.Array]) -> tuple[float, jax.Array]:
-        """What a cover costs, and each group's uses."""
         with jax.enable_x64():
             (uses, entries), pointers = self.workers.reduce(
                 _add_uses,
@@ -103,7 +95,11 @@ class Search:
                 then=_with_dictionary_cost,
                 arguments=(self._prices,),
             )
-        return float(self.workers.collect(pointers).sum() + to_host(entries)), uses
+        cost = float(self.workers.collect(pointers).sum() + to_host(entries))
+        if cost < self.objective:
+            self.objective, self.best, self.best_uses = cost, lengths, uses
+        self._record()
+        return uses
 
     def occurrences(self) -> jax.Array:
         """How many pointers each group has to choose from, as shared data."""
