@@ -143,7 +143,7 @@ class Sparse(NamedTuple):
         return sum(skipped, self.sample)
 
     def _accumulate(
-        self, values: Array, rows: Array, source: Array, target: Array, count: int
+        self, values: Array, rows: Array, source: Array, target: Array, targets: int
     ) -> Array:
         def add(size: int, entry: Array, column: Array, sums: Array) -> Array:
             part = values[entry] * _strip(rows, source[entry], column, size)
@@ -151,7 +151,7 @@ class Sparse(NamedTuple):
             return lax.dynamic_update_slice(sums, _strip(sums, *place, size) + part, place)
 
         dim = rows.shape[1]
-        sums, rest = jnp.zeros((count, dim), rows.dtype), dim % _STRIP
+        sums, rest = jnp.zeros((targets, dim), rows.dtype), dim % _STRIP
         if dim >= _STRIP:
             sums = self._each_strip(dim // _STRIP, partial(add, _STRIP), sums)
         if rest:
@@ -173,12 +173,16 @@ class Sparse(NamedTuple):
 Support = Dense | Sparse
 
 
-def by_density(compute: Callable[[Support], Result], dense: Dense) -> Result:
-    """`compute` in the form that is faster on CPU. Map it with `sequential_vmap`, not `vmap`."""
+def by_density(compute: Callable[[Support], Result], dense: Dense, dim: int) -> Result:
+    """`compute` in the form that is faster on CPU, for rows of length `dim`.
+
+    Map it with `sequential_vmap`, not `vmap`.
+    """
     samples, width = dense.mask.shape
     words = _packed(dense.mask)
     count = lax.population_count(words).sum(dtype=jnp.uint32)
-    capacity = int(samples * width * _SPARSE_BELOW) + 1
+    countable = 2**32 // -(-dim // _STRIP)  # One uint32 counts all the strips of all the entries.
+    capacity = min(int(samples * width * _SPARSE_BELOW) + 1, countable)
 
     def sparse() -> Result:
         return compute(Sparse(*_listed(words, count, capacity), count, samples, dense.ends))
@@ -194,7 +198,8 @@ def sparse_product(
     @jax.custom_batching.sequential_vmap
     def on_cpu(codes: Array, rows: Array) -> Array:
         support = Dense(codes != 0, (len(rows),), "float32")
-        return by_density(lambda form: form.combine(form.take(codes), rows)[0], support)
+        dim = rows.shape[1]
+        return by_density(lambda form: form.combine(form.take(codes), rows)[0], support, dim)
 
     return lax.platform_dependent(
         codes, rows, cpu=on_cpu, default=partial(multiply, precision=precision)

@@ -24,7 +24,8 @@ def products(matrix, rows, vectors):
         combined = form.combine(values, rows), positive.combine(kept, rows)
         return *combined, form.collect(values, vectors), form.totals(weighted)
 
-    return support.by_density(compute, support.Dense(matrix != 0, (SPLIT, WIDTH), "float32"))
+    dense = support.Dense(matrix != 0, (SPLIT, WIDTH), "float32")
+    return support.by_density(compute, dense, rows.shape[1])
 
 
 @pytest.mark.parametrize("dim", [5, 150])
@@ -44,6 +45,15 @@ def test_both_forms_match_numpy(dim, seed, density):
     )
     for found, wanted in zip(products(matrix, rows, vectors), expected, strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize(("entries", "is_sparse"), [(3, True), (4, False)])
+def test_more_strips_than_a_uint32_can_count_take_the_dense_form(entries, is_sparse):
+    mask = np.arange(SAMPLES * WIDTH).reshape(SAMPLES, WIDTH) < entries
+    dense, dim = support.Dense(mask, (WIDTH,), "float32"), 64 * 2**30
+    assert (
+        support.by_density(lambda form: isinstance(form, support.Sparse), dense, dim) == is_sparse
+    )
 
 
 def on(platform, function):

@@ -162,7 +162,9 @@ class OptaxMethod(Method):
 
         mask = self.select(products + weights.encoder_bias[None], weights.threshold[None])
         dense = support.Dense(mask, self.ends, self.precision)
-        return support.by_density(compute, dense) if self._form == "sparse" else compute(dense)
+        if self._form == "dense":
+            return compute(dense)
+        return support.by_density(compute, dense, x.shape[1])
 
     def advance(self, state: State, block: Array, span: Span) -> State:
         if self._form == "dense":
