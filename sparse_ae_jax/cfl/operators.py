@@ -20,22 +20,24 @@ def coverage(indexed: Indexed, w: Float[Array, "K n"]) -> Float[Array, " n"]:
 
 def coverage_transpose(indexed: Indexed, y: Float[Array, " n"]) -> Float[Array, "K n"]:
     """Xᵀy: for each pointer, the sum of `y` over its span; 0 for spans that are no pointers."""
-    max_length, size = indexed.valid.shape
-    padded = jnp.pad(y, (0, max_length))
-
-    def lengthen(total: Array, offset: Array) -> tuple[Array, Array]:
-        total = total + lax.dynamic_slice_in_dim(padded, offset, size)
-        return total, total
-
-    sums = lax.scan(
-        lengthen, jnp.zeros_like(y), jnp.arange(max_length), unroll=unrolled(max_length)
-    )[1]
-    return jnp.where(indexed.valid, sums, 0)
+    return jnp.where(indexed.valid, chain_coverage_transpose(y, len(indexed.valid)), 0)
 
 
 def chain_coverage(w: Float[Array, "K n"]) -> Float[Array, " n"]:
     """Xw for a `w` that is already 0 on the spans that are no pointers."""
     return _overhangs(w)[0]
+
+
+def chain_coverage_transpose(y: Float[Array, " n"], max_length: int) -> Float[Array, "K n"]:
+    """The sum of `y` over every span, whether a pointer or not."""
+    padded = jnp.pad(y, (0, max_length))
+
+    def lengthen(total: Array, offset: Array) -> tuple[Array, Array]:
+        total = total + lax.dynamic_slice_in_dim(padded, offset, len(y))
+        return total, total
+
+    offsets = jnp.arange(max_length)
+    return lax.scan(lengthen, jnp.zeros_like(y), offsets, unroll=unrolled(max_length))[1]
 
 
 def gram_bands(indexed: Indexed) -> Float[Array, "K n"]:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from benchmarks.cfl import corpora
 from sparse_ae_jax import cfl
-from sparse_ae_jax.cfl import cover, groups
+from sparse_ae_jax.cfl import groups, paths
 from sparse_ae_jax.cfl.layout import NO_GROUP
 from tests.cfl.dense import check_cover
 
@@ -35,7 +35,7 @@ def test_the_solver_agrees_under_the_accelerators_forms(monkeypatch):
     indexed = cfl.index(corpora.zipf_corpus(2000), max_length=3)
     expected = jax.jit(lambda problem: cfl.solve(problem))(indexed)
     monkeypatch.setattr(groups, "add_in_turn", groups.add_by_tree)
-    monkeypatch.setattr(cover, "_sequential", cover._parallel)
+    monkeypatch.setattr(paths, "_in_form", lambda _form, _cpu, other, *arrays: other(*arrays))
     found = jax.jit(lambda problem: cfl.solve(problem))(indexed)
     assert float(found.lower_bound) == pytest.approx(float(expected.lower_bound), rel=1e-5)
     assert float(found.objective) == pytest.approx(float(expected.objective), rel=2e-3)

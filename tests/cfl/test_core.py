@@ -86,7 +86,7 @@ def test_prox_theta_is_the_nearest_feasible_point(documents, seed):
 @pytest.mark.parametrize("form", ["sequential", "parallel"])
 @pytest.mark.parametrize("max_length", [1, 5, 9])
 def test_cheapest_cover_equals_the_linear_programme(form, max_length, monkeypatch):
-    monkeypatch.setattr("sparse_ae_jax.cfl.cover._SEQUENTIAL_LANE", 100)
+    monkeypatch.setattr("sparse_ae_jax.cfl.paths._SEQUENTIAL_LANE", 100)
     cover = jax.jit(lambda indexed, costs: cfl.cheapest_cover(indexed, costs, form=form))
     for seed in range(4):
         random = np.random.default_rng(seed)
