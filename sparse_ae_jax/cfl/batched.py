@@ -34,7 +34,7 @@ def solve(indexed: Indexed, *, steps: int = 64, rounding_steps: int = 128) -> So
         [5.0, 5.0]
     """
     prices = indexed.prices
-    counts = certificate.add_uses(jnp.zeros_like(prices.entry), indexed, indexed.valid)[0]
+    counts = prices.occurrences.astype(prices.entry.dtype)
 
     def step(state: tuple, lean: pdhg.Lean) -> tuple:
         now, caps = state
@@ -45,7 +45,7 @@ def solve(indexed: Indexed, *, steps: int = 64, rounding_steps: int = 128) -> So
     def round_off(j: Array, state: tuple) -> tuple:
         return step(state, pdhg.rounding(j, rounding_steps))
 
-    first = pdhg.init(indexed, counts), jnp.zeros_like(prices.entry)
+    first = pdhg.init(indexed), jnp.zeros_like(prices.entry)
     relaxed = lax.fori_loop(0, steps, lambda _, state: step(state, pdhg.Lean()), first)
     y, caps = relaxed[0].y, lax.fori_loop(0, rounding_steps, round_off, relaxed)[1]
 

@@ -10,20 +10,24 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Complex, Float, Int8
+from jaxtyping import Array, Bool, Float, Int8
 
 from sparse_ae_jax.cfl.cover import as_mask, cover_lengths
 from sparse_ae_jax.cfl.groups import add_by_group, add_to_members, of_members
 from sparse_ae_jax.cfl.layout import Block, Indexed, Prices, look_up
 from sparse_ae_jax.cfl.operators import coverage_transpose
-from sparse_ae_jax.cfl.proximal import no_excess
 
 
 class Charges(NamedTuple):
-    """What each n-gram's pointers pay on top of d: `rate`·r + `flat`."""
+    """What each n-gram's pointers pay on top of d: (`rate`·r + `flat`)₊."""
 
     rate: Float[Array, " S"]
     flat: Float[Array, " S"]
+
+    def of(self, block: Block, offers: Float[Array, "*M"]) -> Float[Array, " M"]:
+        """What each grouped pointer pays."""
+        rate, flat = (look_up(table, block.member_groups) for table in self)
+        return jnp.maximum(rate * offers + flat, 0)
 
 
 def objective(indexed: Indexed, w: Bool[Array, "K n"]) -> Float[Array, ""]:
@@ -39,7 +43,7 @@ def lower_bound(indexed: Indexed, y: Float[Array, " n"]) -> Float[Array, ""]:
     each position. `compress` works it out in float64.
     """
     offers = surplus(indexed, y)
-    demand = add_demand(no_excess(indexed.prices.entry), indexed.block, offers)
+    demand = add_demand(jnp.zeros_like(indexed.prices.entry), indexed.block, offers)
     total = charged_cover(indexed, offers, split_costs(demand, indexed.prices))[1]
     return rounded_down(
         total, indexed.valid[0].sum() + len(indexed.valid), jnp.finfo(total.dtype).eps
@@ -60,17 +64,17 @@ def dictionary_cost(uses: Float[Array, " S"], prices: Prices) -> Float[Array, ""
 
 
 def add_demand(
-    demand: Complex[Array, " S"], block: Block, offers: Float[Array, " M"]
-) -> Complex[Array, " S"]:
-    """Add a block's part of R (the real part) and of |J(s)| (the imaginary part)."""
-    return add_by_group(demand, block, offers.astype(demand.dtype) + 1j)
+    demand: Float[Array, " S"], block: Block, offers: Float[Array, " M"]
+) -> Float[Array, " S"]:
+    """Add a block's part of R."""
+    return add_by_group(demand, block, offers.astype(demand.dtype))
 
 
-def split_costs(demand: Complex[Array, " S"], prices: Prices) -> Charges:
+def split_costs(demand: Float[Array, " S"], prices: Prices) -> Charges:
     """Charges that add up to c(s) over the pointers of each n-gram."""
-    cost, wanted = prices.entry, demand.real
-    rate = jnp.where(wanted > cost, cost / wanted, cost > 0)
-    return Charges(rate, jnp.maximum(cost - wanted, 0) / jnp.maximum(demand.imag, 1))
+    cost = prices.entry
+    rate = jnp.where(demand > cost, cost / demand, cost > 0)
+    return Charges(rate, jnp.maximum(cost - demand, 0) / prices.occurrences)
 
 
 def flat_charges(prices: Prices, share: Float[Array, " S"]) -> Charges:
@@ -82,8 +86,7 @@ def charged_cover(
     indexed: Indexed, offers: Float[Array, "*M"], charges: Charges
 ) -> tuple[Int8[Array, " n"], Float[Array, ""]]:
     """The cheapest cover under `charges`, as pointer lengths, and what it pays."""
-    rate, flat = (look_up(table, indexed.block.member_groups) for table in charges)
-    costs = add_to_members(indexed.block, indexed.pointer_costs, rate * offers + flat)
+    costs = add_to_members(indexed.block, indexed.pointer_costs, charges.of(indexed.block, offers))
     lengths = cover_lengths(indexed.valid, costs)
     return lengths, costs.sum(where=as_mask(lengths, len(costs)))
 

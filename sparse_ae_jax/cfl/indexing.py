@@ -12,7 +12,7 @@ import pandas
 from sparse_ae_jax.cfl import costs as costs_
 from sparse_ae_jax.cfl.corpus import Corpus
 from sparse_ae_jax.cfl.costs import CostLike, Costs, Ngram
-from sparse_ae_jax.cfl.layout import FIRST_GROUP, LONE, NO_GROUP, Block, Indexed, Prices
+from sparse_ae_jax.cfl.layout import FIRST_GROUP, LONE, NO_GROUP, OUTSIDE, Block, Indexed, Prices
 from sparse_ae_jax.cfl.packing import SMALL_BLOCK, Packing, pack, padded_size
 from sparse_ae_jax.runtime import checks
 
@@ -25,11 +25,13 @@ class Groups:
 
     Attributes:
         lengths: The length of each, from slot `FIRST_GROUP` on.
+        occurrences: How often each occurs.
         ngrams: Their tokens, if a cost depends on them.
         slots: S, with padding.
     """
 
     lengths: np.ndarray
+    occurrences: np.ndarray
     ngrams: Sequence[Ngram]
     slots: int
 
@@ -51,6 +53,7 @@ class Groups:
         arrays: dict[str, Any] = {
             "entry": np.pad(entry, padding),
             "length": np.pad(self.lengths, padding, constant_values=1),
+            "occurrences": np.pad(self.occurrences, padding, constant_values=1),
             "pointer": pointer,
             "lone_entry": costs.entry.by_length[:, None],
             "scale": np.float64(max(scale, 1e-20)),
@@ -91,18 +94,18 @@ def stack(problems: Sequence[Indexed]) -> Indexed:
             f"pointer_cost, got max_length {sorted(kind[0] for kind in kinds)}"
         )
 
-    def stacked(arrays: Sequence[jax.Array], fill: int = 0) -> np.ndarray:
+    def stacked(arrays: Sequence[jax.Array], fill: int) -> np.ndarray:
         shape = np.max([array.shape for array in arrays], axis=0).astype(int)
         whole = np.full((len(arrays), *shape), fill, arrays[0].dtype)
         for row, array in enumerate(arrays):
             whole[(row, *map(slice, array.shape))] = array
         return whole
 
-    slots = stacked([one.block.groups for one in problems])
+    slots = stacked([one.block.groups for one in problems], OUTSIDE)
     capacity = member_capacity(slots)
     blocks = [as_block(groups, capacity) for groups in slots]
-    entry, length, *others = zip(*(one.prices for one in problems), strict=True)
-    prices = Prices._make([stacked(entry), stacked(length, 1), *map(stacked, others)])
+    fields = zip(*(one.prices for one in problems), strict=True)
+    prices = Prices._make(map(stacked, fields, (0, 1, 1, 0, 0, 0)))
     block = jax.tree.map(lambda *arrays: np.stack(arrays), *blocks)
     return jax.tree.map(jnp.asarray, Indexed(block, prices))
 
@@ -154,7 +157,7 @@ def number_ngrams(corpus: Corpus, packing: Packing, costs: Costs) -> tuple[np.nd
 
     slots = np.empty((packing.blocks, max_length, packing.capacity), np.int32)
     row, candidate = np.zeros_like(chain), valid
-    sizes, ngrams, ranks = [], [], []
+    sizes, occurrences, ngrams, ranks = [], [], [], []
     for k in range(max_length):
         keys = row[candidate].astype(np.int64) * len(corpus.vocabulary)
         keys += chain[k:][candidate[: len(chain) - k]]
@@ -171,7 +174,8 @@ def number_ngrams(corpus: Corpus, packing: Packing, costs: Costs) -> tuple[np.nd
         ]
         slots[:, k] = row.reshape(shape)
         starts = np.flatnonzero(candidate)[_first_appearances(codes)[kept]]
-        ranks.append(starts + len(chain) * (counts[kept] < len(chain) / _FREQUENT))
+        occurrences.append(counts[kept].astype(np.int32))
+        ranks.append(starts + len(chain) * (occurrences[-1] < len(chain) / _FREQUENT))
         if costs.by_ngram:
             names = np.array(corpus.vocabulary, dtype=object)
             ngrams += zip(*(names[chain[starts + j]] for j in range(k + 1)), strict=True)
@@ -181,7 +185,8 @@ def number_ngrams(corpus: Corpus, packing: Packing, costs: Costs) -> tuple[np.nd
     lengths = np.repeat(np.arange(1, max_length + 1, dtype=np.int8), sizes)[order]
     ngrams = [ngrams[i] for i in order.tolist()] if ngrams else []
     needed = max(FIRST_GROUP + len(lengths), len(chain) if packing.capacity <= SMALL_BLOCK else 0)
-    return slots, Groups(lengths, ngrams, padded_size(needed, steps=2 if needed < 2**20 else 4))
+    padded = padded_size(needed, steps=2 if needed < 2**20 else 4)
+    return slots, Groups(lengths, np.concatenate(occurrences)[order], ngrams, padded)
 
 
 def _first_appearances(codes: np.ndarray) -> np.ndarray:

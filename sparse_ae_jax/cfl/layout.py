@@ -44,6 +44,7 @@ class Prices(NamedTuple):
     Attributes:
         entry: c(s), the cost of each group's dictionary entry.
         length: The length of each group's n-gram.
+        occurrences: |J(s)|, how many pointers each group has.
         pointer: d, as a column by length or as a vector by group.
         lone_entry: c(s) of an n-gram that occurs once, by length.
         scale: The rough cost of covering one token, which sets the step sizes.
@@ -51,6 +52,7 @@ class Prices(NamedTuple):
 
     entry: Float[Array, " S"]
     length: Int[Array, " S"]
+    occurrences: Int[Array, " S"]
     pointer: Float[Array, "K 1"] | Float[Array, " S"]
     lone_entry: Float[Array, "K 1"]
     scale: Float[Array, ""]

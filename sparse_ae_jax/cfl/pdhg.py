@@ -67,13 +67,13 @@ def exchanging(step: Any, steps: int, draw: float) -> Lean:
     return Lean(0.3 * (step + 1.0) / steps, draw)
 
 
-def init(indexed: Indexed, counts: Float[Array, " S"]) -> Iterate:
-    """The first iterate, given the `counts` of the unigrams.
+def init(indexed: Indexed) -> Iterate:
+    """The first iterate.
 
     Under cheap pointers y moves slowly, so a rare token starts at what its unigram would cost it.
     """
     prices, unigrams = indexed.prices, indexed.block.groups[0]
-    shared = look_up(prices.entry / jnp.maximum(counts, 1), unigrams)
+    shared = look_up(prices.entry, unigrams) / look_up(prices.occurrences, unigrams)
     alone = jnp.minimum(indexed.pointer_costs[0] + shared, prices.lone_entry[0])
     zeros = jnp.zeros(indexed.valid.shape, prices.entry.dtype)
     y = indexed.valid[0] * jnp.maximum(alone, prices.scale)

@@ -78,8 +78,7 @@ class Pdhg:
 
     def _start(self, search: Search) -> None:
         self._now = self._spare = []  # Frees any earlier iterate first.
-        counts = search.workers.spread(search.occurrences())
-        self._now = search.workers.map(pdhg.init, search.problems, counts)
+        self._now = search.workers.map(pdhg.init, search.problems)
         self._spare = jax.device_put(self._now, may_alias=False)
         self._caps = search.for_every_group(0)
         self._search, self._caution = search, _FIRST_CAUTION
@@ -164,7 +163,7 @@ def _cover_unguided(search: Search) -> None:
     _cover(search, _LIGHT_DROPS, search.for_every_group(1))
     if search.gap <= max(search.target, _WIDE):
         return
-    guess = _first_guess(search.occurrences())
+    guess = _first_guess(search.prices.occurrences)
     for _ in range(shares.GUESSES):
         guess = _next_guess(guess, search.try_shares(guess))
 

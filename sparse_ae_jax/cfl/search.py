@@ -70,7 +70,7 @@ class Search:
     def try_offers(self, offers: list[jax.Array]) -> None:
         """Raise the bound, if splitting the entries' costs by these offers allows it."""
         with jax.enable_x64():
-            covers = self._covers(offers, self._split(offers)[0])
+            covers = self._covers(offers, self._split(offers))
         total = self.workers.collect(paid for _, paid in covers).sum()
         bound = float(certificate.rounded_down(total, self._terms, np.finfo(np.float64).eps))
         if self._grain:
@@ -101,11 +101,6 @@ class Search:
         self._record()
         return uses
 
-    def occurrences(self) -> jax.Array:
-        """How many pointers each group has to choose from, as shared data."""
-        with jax.enable_x64():
-            return self._split(self._no_offers)[1]
-
     def for_every_group(self, value: float) -> jax.Array:
         """One value in every slot, as shared data."""
         return self.workers.share(np.full(self.prices.entry.shape, value, np.float32))
@@ -114,13 +109,13 @@ class Search:
         """The shape of a sum over groups, for `Workers.reduce`."""
         return jax.ShapeDtypeStruct(self.prices.entry.shape, dtype)
 
-    def _split(self, offers: list[jax.Array]) -> tuple[certificate.Charges, jax.Array]:
+    def _split(self, offers: list[jax.Array]) -> certificate.Charges:
         return self.workers.reduce(
             _add_demand,
             self._problems,
             offers,
-            like=self.per_group(np.complex128),
-            then=_charges_and_counts,
+            like=self.per_group(np.float64),
+            then=certificate.split_costs,
             arguments=(self._prices,),
         )[0]
 
@@ -137,10 +132,6 @@ _flat_charges = jax.jit(certificate.flat_charges)
 
 def _add_demand(demand: jax.Array, indexed: Indexed, offers: jax.Array) -> tuple[jax.Array, None]:
     return certificate.add_demand(demand, indexed.block, offers), None
-
-
-def _charges_and_counts(demand: jax.Array, prices: Prices) -> tuple[certificate.Charges, jax.Array]:
-    return certificate.split_costs(demand, prices), demand.imag.astype(np.float32)
 
 
 def _add_uses(uses: jax.Array, indexed: Indexed, lengths: jax.Array) -> tuple[jax.Array, jax.Array]:
