@@ -44,7 +44,7 @@ class Admm:
 
     def propose(self, search: Search) -> None:
         offers, covers = zip(*search.workers.map(_read, search.problems, self._states), strict=True)
-        search.try_offers(list(offers))
+        search.try_split(search.split(list(offers)))
         search.try_cover(list(covers))
 
     def step(self, search: Search, rho: float, zeta: float) -> list[float]:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from sparse_ae_jax.cfl import certificate, pdhg, shares
+from sparse_ae_jax.cfl import beliefs, certificate, pdhg, shares
 from sparse_ae_jax.cfl.cover import as_mask
 from sparse_ae_jax.cfl.layout import Indexed
 from sparse_ae_jax.cfl.proximal import no_excess
@@ -20,8 +20,8 @@ class Solution(NamedTuple):
     lower_bound: Float[Array, ""]
 
 
-def solve(indexed: Indexed, *, steps: int = 64, rounding_steps: int = 128) -> Solution:
-    """Relax for `steps`, round for `rounding_steps`, and cover, on a fixed schedule.
+def solve(indexed: Indexed, *, steps: int = 64, sweeps: int = 32) -> Solution:
+    """Relax for `steps`, round by `sweeps` of belief propagation, and cover, on a fixed schedule.
 
     Use it on many small corpora at once; `compress` is for one large one.
 
@@ -33,42 +33,44 @@ def solve(indexed: Indexed, *, steps: int = 64, rounding_steps: int = 128) -> So
         >>> jax.jit(jax.vmap(cfl.solve))(problems).objective.tolist()
         [5.0, 5.0]
     """
-    prices = indexed.prices
-    counts = prices.occurrences.astype(prices.entry.dtype)
+    prices, zeros = indexed.prices, jnp.zeros_like(indexed.prices.entry)
 
-    def step(state: tuple, lean: pdhg.Lean) -> tuple:
+    def relax(_: Array, state: tuple) -> tuple:
         now, caps = state
-        lean = pdhg.Lean(*(jnp.asarray(setting, caps.dtype) for setting in lean))
         excess, now = pdhg.advance(no_excess(caps), indexed, now, caps)
-        return now, pdhg.move_caps(excess, caps, prices, lean)
+        return now, pdhg.move_caps(excess, caps, prices, pdhg.Lean())
 
-    def round_off(j: Array, state: tuple) -> tuple:
-        return step(state, pdhg.rounding(j, rounding_steps))
+    def sweep(_: Array, state: tuple) -> tuple:
+        demand, offers = beliefs.sweep(zeros, indexed, *state)
+        return offers, beliefs.revise(demand, state[1], prices, 0)
 
-    first = pdhg.init(indexed), jnp.zeros_like(prices.entry)
-    relaxed = lax.fori_loop(0, steps, lambda _, state: step(state, pdhg.Lean()), first)
-    y, caps = relaxed[0].y, lax.fori_loop(0, rounding_steps, round_off, relaxed)[1]
+    relaxed, caps = lax.fori_loop(0, steps, relax, (pdhg.init(indexed), zeros))
+    offers = pdhg.offers(indexed, relaxed, caps)
+    split = certificate.split_costs(certificate.add_demand(zeros, indexed.block, offers), prices)
+    believed = lax.fori_loop(0, sweeps, sweep, (offers, beliefs.init(split, caps, prices)))[1]
+    w, cost = _cheapest_of_covers(indexed, believed.unpaid)
+    return Solution(w, cost, certificate.lower_bound(indexed, relaxed.y))
 
-    w, cost = _cheapest_of_covers(indexed, caps, counts)
-    return Solution(w, cost, certificate.lower_bound(indexed, y))
 
-
-def _cheapest_of_covers(indexed: Indexed, caps: Array, counts: Array) -> tuple[Array, Array]:
-    """Two covers by the caps, then some by frequency. One loop keeps the program small."""
+def _cheapest_of_covers(indexed: Indexed, unpaid: Array) -> tuple[Array, Array]:
+    """Two covers by the beliefs, then some by frequency. One loop keeps the program small."""
 
     def cover(number: Array, carried: tuple) -> tuple:
         charged, best, least = carried
         charges = certificate.flat_charges(indexed.prices, charged)
-        lengths = certificate.charged_cover(indexed, jnp.zeros((), caps.dtype), charges)[0]
+        lengths = certificate.charged_cover(indexed, jnp.zeros((), unpaid.dtype), charges)[0]
         w = as_mask(lengths, len(best))
-        uses, cost = certificate.add_uses(jnp.zeros_like(caps), indexed, w)
+        uses, cost = certificate.add_uses(jnp.zeros_like(unpaid), indexed, w)
         cost += certificate.dictionary_cost(uses, indexed.prices)
         charged = jnp.select(
             [number == 0, number == 1],
-            [shares.weakly_used(uses, 1), shares.first_guess(counts)],
+            [
+                shares.unless_shared(uses),
+                shares.first_guess(indexed.prices.occurrences).astype(unpaid.dtype),
+            ],
             shares.next_guess(charged, uses),
         )
         return charged, jnp.where(cost < least, w, best), jnp.minimum(cost, least)
 
-    nothing = shares.unpaid(caps), indexed.valid, jnp.array(jnp.inf, caps.dtype)
+    nothing = unpaid, indexed.valid, jnp.array(jnp.inf, unpaid.dtype)
     return lax.fori_loop(0, 2 + shares.GUESSES, cover, nothing)[1:]

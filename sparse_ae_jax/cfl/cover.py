@@ -1,15 +1,14 @@
 """The cheapest set of pointers that covers every token."""
 
-from functools import partial
-
-import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int8
+from jaxtyping import Array, Bool, Float, Int, Int8
 
 from sparse_ae_jax.cfl import paths
 from sparse_ae_jax.cfl.layout import Indexed
 from sparse_ae_jax.cfl.paths import Form
+
+_BASE = 256
 
 
 def cheapest_cover(
@@ -30,8 +29,9 @@ def cover_lengths(
     valid: Bool[Array, "K n"], costs: Float[Array, "K n"], *, form: Form = "auto"
 ) -> Int8[Array, " n"]:
     """The cheapest cover as the length of the pointer that starts at each position, or 0."""
-    skips, lengths = paths.along(paths.edges, _best_moves, valid, costs, form=form)
-    return paths.walk(skips, len(costs), form=form) * lengths * valid[0]
+    moves = paths.along(paths.edges, _best_moves, valid, costs, form=form)
+    skips, lengths = (digit.astype(jnp.int8) for digit in jnp.divmod(moves, _BASE))
+    return paths.walk(skips, len(costs), form=form) * lengths
 
 
 def as_mask(lengths: Int8[Array, " n"], max_length: int) -> Bool[Array, "K n"]:
@@ -40,26 +40,23 @@ def as_mask(lengths: Int8[Array, " n"], max_length: int) -> Bool[Array, "K n"]:
 
 
 def _best_moves(
-    to_go: Float[Array, " L+K"], valid: Bool[Array, "K L"], costs: Float[Array, "K L"]
-) -> list[Int8[Array, " L"]]:
+    to_go: Float[Array, " L+K"],
+    edges: Float[Array, "K L"],
+    valid: Bool[Array, "K L"],
+    costs: Float[Array, "K L"],
+) -> Int[Array, " L"]:
     """From each position: how many others a cheapest path skips, and by a pointer how long.
 
-    Among equals, it takes the longest skip, and the shortest pointer that makes it.
+    Among equals, it takes the longest skip, and the shortest pointer that makes it. As two digits
+    of one number, they take one pass.
     """
-    lane, (max_length, size) = paths.usable(valid, costs), costs.shape
+    max_length, size = edges.shape
 
-    def shorten(carried: tuple, row: tuple[Array, Array]) -> tuple[tuple, None]:
-        (edge, best), (cost, k) = carried, row
-        edge = _where(cost <= edge[0], (cost, k + 1), edge)
-        total = edge[0] + lax.dynamic_slice_in_dim(to_go, k + 1, size)
-        return (edge, _where(total < best[0], (total, k, edge[1]), best)), None
+    def lengthen(move: Array, row: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        k, edge, is_uncut = row
+        total = edge + lax.dynamic_slice_in_dim(to_go, k + 1, size)
+        move = jnp.where(total == to_go[:size], k * _BASE, move)
+        return jnp.where(is_uncut & (move % _BASE == 0), move + k + 1, move), None
 
-    never, zero = jnp.full_like(lane[0], jnp.inf), jnp.zeros(size, jnp.uint32)
-    start = (never, zero), (never, zero, zero)
-    rows = lane, jnp.arange(max_length, dtype=jnp.uint32)
-    best = lax.scan(shorten, start, rows, reverse=True)[0][1]
-    return [each.astype(jnp.int8) for each in best[1:]]
-
-
-def _where(condition: Array, chosen: tuple, otherwise: tuple) -> tuple:
-    return jax.tree.map(partial(jnp.where, condition), chosen, otherwise)
+    rows = jnp.arange(max_length, dtype=jnp.uint32), edges, valid & (costs == edges)
+    return lax.scan(lengthen, jnp.zeros(size, jnp.uint32), rows)[0]

@@ -1,14 +1,14 @@
 """The gap that a check would find, guessed from sums that a step has at hand.
 
-A check costs about six steps, so the default solver makes one only when it should pass. The
+A check costs about five steps, so the default solver makes one only when it should pass. The
 constants are fitted to words. A wrong guess costs time, but the gap reported is the checked one.
 """
 
 from typing import NamedTuple
 
 _DEFICIT, _DEFICIT_POWER = 1.57, 0.85
-_ROUNDING_LOSS, _HALVING_STEPS = 0.09, 9
-_BOUNDS_SHARE = 0.38  # Of the target, where rounding steps are needed anyway.
+_LASTING_LOSS, _PASSING_LOSS, _HALVING_SWEEPS = 0.015, 0.116, 0.6
+_BOUNDS_SHARE = 0.55  # Of the target, where several sweeps are needed anyway.
 _LEAST_UNDECIDED = 0.005
 _MARGIN, _LEAST_CAUTION = 1.15, 0.5
 
@@ -26,22 +26,22 @@ class Forecast(NamedTuple):
     imbalance: float
     caution: float
 
-    def gap(self, rounding_steps: int) -> float:
+    def gap(self, sweeps: int) -> float:
         """The bound's distance below the relaxation's optimum, plus the cover's above it."""
-        loss = _ROUNDING_LOSS / (1 + rounding_steps / _HALVING_STEPS)
+        loss = _LASTING_LOSS + _PASSING_LOSS / (1 + sweeps / _HALVING_SWEEPS)
         return self._deficit + self._difficulty * loss
 
     def is_relaxed(self, target: float) -> bool:
-        """Whether rounding would now reach `target` sooner than more relaxing."""
-        return self.gap(0) <= target or self._deficit <= _BOUNDS_SHARE * target
+        """Whether sweeping would now reach `target` sooner than more relaxing."""
+        return self.gap(1) <= target or self._deficit <= _BOUNDS_SHARE * target
 
-    def rounding_steps(self, target: float, most: int) -> int:
+    def sweeps(self, target: float, most: int) -> int:
         """The fewest that reach `target`."""
-        return next((steps for steps in range(most) if self.gap(steps) <= target), most)
+        return next((sweeps for sweeps in range(most) if self.gap(sweeps) <= target), most)
 
-    def caution_after(self, rounding_steps: int, found: float) -> float:
+    def caution_after(self, sweeps: int, found: float) -> float:
         """The caution that would have foreseen the gap `found`, with a margin."""
-        return max(_MARGIN * self.caution * found / self.gap(rounding_steps), _LEAST_CAUTION)
+        return max(_MARGIN * self.caution * found / self.gap(sweeps), _LEAST_CAUTION)
 
     @property
     def _difficulty(self) -> float:

@@ -7,7 +7,8 @@ is first summed by a fixed tree, and every slot receives at most one add.
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Inexact, Int
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float, Inexact, Int
 
 from sparse_ae_jax.cfl.layout import LONE, NO_GROUP, OUTSIDE, Block, look_up
 
@@ -60,6 +61,14 @@ def add_by_tree(totals: Array, groups: Int[Array, " M"], values: Array) -> Array
     sums = _running_sums(values, jnp.pad(changes, (1, 0), constant_values=True))
     last = jnp.pad(changes, (0, 1), constant_values=True) & (groups != NO_GROUP)
     return _add_once(totals, groups, sums, last)
+
+
+def noise(like: Float[Array, " S"], draw: ArrayLike) -> Float[Array, " S"]:
+    """Uniform on (−½, ½) for each slot. A hash is far cheaper than a key, and as good here."""
+    slots = jnp.arange(len(like), dtype=jnp.uint32)
+    mixed = (slots + jnp.uint32(draw) * 7919) * jnp.uint32(0x9E3779B1)
+    mixed = (mixed ^ mixed >> 15) * jnp.uint32(0x85EBCA6B)
+    return (mixed >> 8).astype(jnp.int32).astype(like.dtype) / 2**24 - 0.5
 
 
 def _add_once(array: Array, places: Int[Array, " M"], values: Array, kept: Array) -> Array:

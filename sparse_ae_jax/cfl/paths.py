@@ -14,8 +14,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int8, Shaped
 
-from sparse_ae_jax.cfl.layout import unrolled
-
 Form = Literal["auto", "sequential", "parallel"]
 
 _SEQUENTIAL_LANE = 2048
@@ -77,7 +75,7 @@ def running_least(rows: Float[Array, "K n"], *, reverse: bool = False) -> Float[
         return so_far, so_far
 
     never = jnp.full_like(rows[0], jnp.inf)
-    return lax.scan(admit, never, rows, reverse=reverse, unroll=unrolled(len(rows)))[1]
+    return lax.scan(admit, never, rows, reverse=reverse)[1]
 
 
 def _in_form(form: Form, sequential: Callable, parallel: Callable, *arrays: Array) -> Any:
@@ -91,8 +89,9 @@ def _lanes_in_turn(prepare: Callable, read: Callable, *arrays: Array) -> Any:
 
     def cross(ahead: Array, number: Array) -> tuple[Array, Any]:
         lane = [each[:, number] for each in lanes]
-        to_go = _costs_to_go(ahead - ahead.min(), prepare(*lane))
-        return to_go[: len(ahead)], read(to_go, *lane)
+        edges = prepare(*lane)
+        to_go = _costs_to_go(ahead - ahead.min(), edges)
+        return to_go[: len(ahead)], read(to_go, edges, *lane)
 
     numbers = jnp.arange(lanes[0].shape[1], dtype=jnp.uint32)
     return lax.scan(cross, _identity(arrays[-1])[0], numbers, reverse=True)[1]
@@ -110,14 +109,16 @@ def _lanes_at_once(prepare: Callable, read: Callable, *arrays: Array) -> Any:
     crossings = _for_each_offset(_costs_to_go, identity, edges)[..., : len(identity)]
     to_the_end = _prefixes(min_plus, crossings[::-1])[::-1, 0]
     to_go = jax.vmap(_costs_to_go)(jnp.concatenate([to_the_end[1:], identity[:1]]), edges)
-    return jax.vmap(read)(to_go, *lanes)
+    return jax.vmap(read)(to_go, edges, *lanes)
 
 
 def _costs_to_go(ahead: Float[Array, " K"], edges: Float[Array, "K L"]) -> Float[Array, " L+K"]:
     """The cost to the end from each position of a lane, followed by those just past it, `ahead`."""
     max_length, size = edges.shape
+    positions = jnp.arange(size, dtype=jnp.uint32)
 
-    def in_registers(window: tuple[Array, ...], leaving: Array) -> tuple[tuple[Array, ...], Array]:
+    def in_registers(window: tuple[Array, ...], i: Array) -> tuple[tuple[Array, ...], Array]:
+        leaving = edges[:, i]
         cheapest = reduce(least, [leaving[k] + window[k] for k in reversed(range(max_length))])
         return (cheapest, *window[:-1]), cheapest
 
@@ -127,8 +128,7 @@ def _costs_to_go(ahead: Float[Array, " K"], edges: Float[Array, "K L"]) -> Float
         return lax.dynamic_update_index_in_dim(to_go, cheapest, i, 0), None
 
     if max_length <= _MOST_REGISTERS:
-        return jnp.append(lax.scan(in_registers, tuple(ahead), edges.T, reverse=True)[1], ahead)
-    positions = jnp.arange(size, dtype=jnp.uint32)
+        return jnp.append(lax.scan(in_registers, tuple(ahead), positions, reverse=True)[1], ahead)
     return lax.scan(in_place, jnp.pad(ahead, (size, 0)), (positions, edges.T), reverse=True)[0]
 
 

@@ -23,7 +23,7 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Complex, Float
 
-from sparse_ae_jax.cfl.groups import of_members
+from sparse_ae_jax.cfl.groups import noise, of_members
 from sparse_ae_jax.cfl.layout import Indexed, Prices, look_up
 from sparse_ae_jax.cfl.operators import chain_coverage, coverage, coverage_transpose
 from sparse_ae_jax.cfl.proximal import Excess, add_excess, clip_to_caps, newton_step, with_lone_cap
@@ -55,11 +55,6 @@ class Lean(NamedTuple):
 
     tilt: ArrayLike = 0.0
     draw: ArrayLike = 0.0
-
-
-def rounding(step: Any, steps: int, draw: float = 0.0) -> Lean:
-    """A growing penalty. A short ramp must end higher."""
-    return Lean((0.55 + 3 / (steps + 1)) * (step + 1.0) / steps, draw)
 
 
 def exchanging(step: Any, steps: int, draw: float) -> Lean:
@@ -94,7 +89,7 @@ def move_caps(
     excess: Excess, caps: Float[Array, " S"], prices: Prices, lean: Lean
 ) -> Float[Array, " S"]:
     """The next caps t: how far each n-gram is in the dictionary."""
-    slope = 1 - 2 * caps + 0.15 * _noise(len(caps), lean.draw).astype(caps.dtype)
+    slope = 1 - 2 * caps + 0.15 * noise(caps, lean.draw)
     costs = prices.entry * jnp.maximum(1 + lean.tilt * slope, 0)
     budgets = costs / (_omega(prices) * prices.length)
     # Newton's step knows nothing of pointers far below the cap. Left to fall past them all, the cap
@@ -136,16 +131,9 @@ def undecided(caps: Float[Array, " S"], prices: Prices) -> Float[Array, ""]:
 
 def partly_free(prices: Prices, uses: Float[Array, " S"], draw: ArrayLike) -> Prices:
     """`prices` with a random 60% of the entries in use made free, which holds them in place."""
-    is_free = (uses > 0) & (_noise(len(uses), jnp.add(draw, 2**16)) > -0.1)
+    is_free = (uses > 0) & (noise(uses, jnp.add(draw, 2**16)) > -0.1)
     return prices._replace(entry=jnp.where(is_free, 0, prices.entry))
 
 
 def _omega(prices: Prices) -> Float[Array, ""]:
     return 0.48 * prices.scale
-
-
-def _noise(size: int, draw: ArrayLike) -> Float[Array, " S"]:
-    """Uniform on (−½, ½). A hash of the slot is far cheaper than a key, and as good here."""
-    mixed = (jnp.arange(size, dtype=jnp.uint32) + jnp.uint32(draw) * 7919) * jnp.uint32(0x9E3779B1)
-    mixed = (mixed ^ mixed >> 15) * jnp.uint32(0x85EBCA6B)
-    return (mixed >> 8).astype(jnp.int32) / 2**24 - 0.5

@@ -2,33 +2,31 @@
 
 import itertools
 import math
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from sparse_ae_jax.cfl import pdhg, shares
+from sparse_ae_jax.cfl import beliefs, pdhg, shares
 from sparse_ae_jax.cfl.forecast import Forecast
 from sparse_ae_jax.cfl.layout import Prices
-from sparse_ae_jax.cfl.search import Search
+from sparse_ae_jax.cfl.search import Search, Split
 from sparse_ae_jax.cfl.workers import to_host
 
-# After a cover, cover again while entries with up to this many uses must earn their cost.
-_LIGHT_DROPS, _HEAVY_DROPS = (1.0,), (1.0, math.inf, math.inf, 1.0)
 _STALL = 0.9  # A turn that leaves more than this share of the gap is the last.
-_EXCHANGE_STEPS = 64
+_EXCHANGE_STEPS, _EXCHANGE_SWEEPS = 64, 4
 _LEAST_STEPS, _LEAST_COLD_STEPS = 2, 8  # Until then the imbalance swings, and can dip by chance.
-_MOST_STEPS, _MOST_ROUNDING_STEPS = 48, 32  # In a first turn.
-_LEAST_ROUNDING_STEPS = 3  # A shorter ramp gives no better a cover than none.
+_MOST_STEPS, _MOST_SWEEPS = 48, 8  # In a first turn.
+_STEPS_PER_SWEEP = 10  # The longer a relaxation took, the more a failed check would cost.
 _FIRST_CAUTION = 1.15
 _WIDE = 0.02  # A narrower gap shows that the relaxation is a good guide.
 _LEAP = 2.5  # Past this change of scale, the last iterate can be a far worse start than none.
 
-_undecided, _partly_free = map(jax.jit, (pdhg.undecided, pdhg.partly_free))
-_unpaid, _weakly_used, _first_guess, _next_guess = map(
-    jax.jit, (shares.unpaid, shares.weakly_used, shares.first_guess, shares.next_guess)
+_undecided, _partly_free, _first_beliefs = map(
+    jax.jit, (pdhg.undecided, pdhg.partly_free, beliefs.init)
+)
+_unless_shared, _first_guess, _next_guess = map(
+    jax.jit, (shares.unless_shared, shares.first_guess, shares.next_guess)
 )
 
 
@@ -42,18 +40,20 @@ class Pdhg:
         least, gaps = self._take_up(search), []
         for turn in itertools.count():
             forecast = yield from self._relax(search, least, _MOST_STEPS << max(turn - 1, 0))
-            self._bound(search)
-            if turn <= 2:
-                yield from self._round(search, forecast, turn)
-            if turn >= 2:
+            least = _LEAST_STEPS
+            yield from self._check(search, forecast, turn)
+            if turn == 1 and not search.converged:
+                _cover_unguided(search)
+            if turn >= 2 and not search.converged:
                 yield from self._exchange(search, range(3 << turn - 2, 3 << turn - 1))
             gaps.append(search.gap)
             if search.converged or (turn >= 4 and gaps[-1] > _STALL * gaps[-2]):
                 return
 
     def propose(self, search: Search) -> None:
-        self._bound(search)
-        _cover(search, _LIGHT_DROPS, self._caps)
+        split = self._split(search)
+        search.try_split(split)
+        _cover(search, _beliefs(search, split, self._caps).unpaid)
 
     def step(self, search: Search, lean: pdhg.Lean, prices: Prices | None = None) -> None:
         self._caps, self._now = search.workers.reduce(
@@ -77,9 +77,8 @@ class Pdhg:
         return _LEAST_COLD_STEPS
 
     def _start(self, search: Search) -> None:
-        self._now = self._spare = []  # Frees any earlier iterate first.
+        self._now = []  # Frees any earlier iterate first.
         self._now = search.workers.map(pdhg.init, search.problems)
-        self._spare = jax.device_put(self._now, may_alias=False)
         self._caps = search.for_every_group(0)
         self._search, self._caution = search, _FIRST_CAUTION
 
@@ -100,20 +99,16 @@ class Pdhg:
                 return forecast
         return self._forecast(search)
 
-    def _round(self, search: Search, forecast: Forecast, turn: int) -> Iterator[None]:
+    def _check(self, search: Search, forecast: Forecast, turn: int) -> Iterator[None]:
+        split = self._split(search)
+        search.try_split(split)
         if search.converged:
             return
-        steps = forecast.rounding_steps(search.target, _MOST_ROUNDING_STEPS << turn)
-        caps = self._caps
-        if steps >= _LEAST_ROUNDING_STEPS:
-            with self._detour(search):
-                for step in range(steps):
-                    yield self.step(search, pdhg.rounding(step, steps, float(turn)))
-                caps = self._caps
-        _cover(search, _HEAVY_DROPS if turn >= 2 else _LIGHT_DROPS, caps)
-        if turn == 1 and not search.converged:
-            _cover_unguided(search)
-        self._caution = forecast.caution_after(steps, search.gap)
+        most = _MOST_SWEEPS << min(turn, 2)
+        sweeps = max(forecast.sweeps(search.target, most), search.steps // _STEPS_PER_SWEEP)
+        sweeps = min(sweeps, most)
+        yield from _round(search, split, self._caps, sweeps, float(turn))
+        self._caution = forecast.caution_after(sweeps, search.gap)
 
     def _exchange(self, search: Search, draws: range) -> Iterator[None]:
         """Hold a random part of the dictionary, and let the rest be dropped and added anew.
@@ -121,52 +116,65 @@ class Pdhg:
         Each draw goes on from the last one's cover even if that was dearer: on a large corpus a
         draw gains in some places and loses in others, so waiting for a net gain wastes most.
         """
-        uses = search.best_uses
-        with self._detour(search):
-            for draw in map(float, draws):
-                if search.converged:
-                    return
-                prices = _partly_free(search.prices, uses, draw)
-                for step in range(_EXCHANGE_STEPS):
-                    yield self.step(search, pdhg.exchanging(step, _EXCHANGE_STEPS, draw), prices)
-                uses = _cover(search, _HEAVY_DROPS, self._caps)
-
-    @contextmanager
-    def _detour(self, search: Search) -> Iterator[None]:
-        """Go back to the relaxation afterwards, since rounding spoils it for the next bound."""
-        self._spare = search.workers.map(_copy, self._spare, self._now, overwrite=(0,))
-        relaxed_caps = self._caps
-        yield
-        self._now, self._spare, self._caps = self._spare, self._now, relaxed_caps
+        uses, relaxed = search.best_uses, (jax.device_put(self._now, may_alias=False), self._caps)
+        for draw in map(float, draws):
+            prices = _partly_free(search.prices, uses, draw)
+            for step in range(_EXCHANGE_STEPS):
+                yield self.step(search, pdhg.exchanging(step, _EXCHANGE_STEPS, draw), prices)
+            uses = yield from _round(
+                search, self._split(search), self._caps, _EXCHANGE_SWEEPS, draw
+            )
+            if search.converged:
+                break
+        self._now, self._caps = relaxed  # Exchanging spoils the iterate for the next bound.
 
     def _forecast(self, search: Search) -> Forecast:
         sums = complex(search.workers.collect(now.imbalance for now in self._now).sum())
         undecided, cost = float(to_host(_undecided(self._caps, search.prices))), sums.imag or 1.0
         return Forecast(undecided / abs(cost), sums.real / abs(cost), self._caution)
 
-    def _bound(self, search: Search) -> None:
+    def _split(self, search: Search) -> Split:
         caps = search.workers.spread(self._caps)
-        search.try_offers(search.workers.map(pdhg.offers, search.problems, self._now, caps))
+        return search.split(search.workers.map(pdhg.offers, search.problems, self._now, caps))
 
 
-def _cover(search: Search, drops: Sequence[float], caps: jax.Array) -> jax.Array:
-    uses = search.try_shares(_unpaid(caps))
-    for most_uses in drops:
-        if not search.converged:
-            uses = search.try_shares(_weakly_used(uses, most_uses))
-    return uses
+def _beliefs(search: Search, split: Split, caps: jax.Array) -> beliefs.Beliefs:
+    with jax.enable_x64():
+        return _first_beliefs(split.charges, caps, search.prices)
+
+
+def _round(
+    search: Search, split: Split, caps: jax.Array, sweeps: int, draw: float
+) -> Generator[None, None, jax.Array]:
+    """Try the cover that some sweeps believe in, and return its uses. It overwrites the offers."""
+    offers, now = split.offers, _beliefs(search, split, caps)
+    for _ in range(sweeps):
+        now, offers = search.workers.reduce(
+            beliefs.sweep,
+            search.problems,
+            offers,
+            search.workers.spread(now),
+            overwrite=(2,),
+            like=search.per_group(np.float32),
+            then=beliefs.revise,
+            arguments=(now, search.prices, draw),
+        )
+        yield
+    return _cover(search, now.unpaid)
+
+
+def _cover(search: Search, unpaid: jax.Array) -> jax.Array:
+    """Cover, and if that will not do, once more with the entries that it shares made free."""
+    uses = search.try_shares(unpaid)
+    return uses if search.converged else search.try_shares(_unless_shared(uses))
 
 
 def _cover_unguided(search: Search) -> None:
     """Covers that owe nothing to the relaxation, for where it blends many equal ones."""
     # With every entry free, the copies in periodic or copied text are at least covered alike.
-    _cover(search, _LIGHT_DROPS, search.for_every_group(1))
+    _cover(search, search.for_every_group(0))
     if search.gap <= max(search.target, _WIDE):
         return
     guess = _first_guess(search.prices.occurrences)
     for _ in range(shares.GUESSES):
         guess = _next_guess(guess, search.try_shares(guess))
-
-
-def _copy(_target: pdhg.Iterate, source: pdhg.Iterate) -> pdhg.Iterate:
-    return jax.tree.map(jnp.copy, source)

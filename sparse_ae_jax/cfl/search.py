@@ -22,6 +22,13 @@ class History(NamedTuple):
     lower_bound: np.ndarray
 
 
+class Split(NamedTuple):
+    """Each block's offers, and float64 charges on them that add up to the entries' costs."""
+
+    offers: list[jax.Array]
+    charges: certificate.Charges
+
+
 def relative_gap(objective: float, lower_bound: float) -> float:
     """(objective − bound)/objective, and 0 for an objective of 0."""
     return 1 - lower_bound / objective if objective > 0 else 0.0
@@ -67,10 +74,23 @@ class Search:
     def history(self) -> History:
         return History(np.array([*self._records]), *np.array([*self._records.values()]).T)
 
-    def try_offers(self, offers: list[jax.Array]) -> None:
-        """Raise the bound, if splitting the entries' costs by these offers allows it."""
+    def split(self, offers: list[jax.Array]) -> Split:
+        """Split each entry's cost among its pointers, by their offers."""
         with jax.enable_x64():
-            covers = self._covers(offers, self._split(offers))
+            charges, _ = self.workers.reduce(
+                _add_demand,
+                self._problems,
+                offers,
+                like=self.per_group(np.float64),
+                then=certificate.split_costs,
+                arguments=(self._prices,),
+            )
+        return Split(offers, charges)
+
+    def try_split(self, split: Split) -> None:
+        """Raise the bound, if this split allows it."""
+        with jax.enable_x64():
+            covers = self._covers(*split)
         total = self.workers.collect(paid for _, paid in covers).sum()
         bound = float(certificate.rounded_down(total, self._terms, np.finfo(np.float64).eps))
         if self._grain:
@@ -108,16 +128,6 @@ class Search:
     def per_group(self, dtype: type) -> jax.ShapeDtypeStruct:
         """The shape of a sum over groups, for `Workers.reduce`."""
         return jax.ShapeDtypeStruct(self.prices.entry.shape, dtype)
-
-    def _split(self, offers: list[jax.Array]) -> certificate.Charges:
-        return self.workers.reduce(
-            _add_demand,
-            self._problems,
-            offers,
-            like=self.per_group(np.float64),
-            then=certificate.split_costs,
-            arguments=(self._prices,),
-        )[0]
 
     def _covers(self, offers: list[jax.Array], charges: certificate.Charges) -> list[Any]:
         spread = self.workers.spread(charges)

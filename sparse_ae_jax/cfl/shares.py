@@ -4,7 +4,6 @@ The cheapest cover under those charges is then priced at the true costs.
 """
 
 import jax.numpy as jnp
-from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 GUESSES = 12
@@ -18,9 +17,9 @@ def unpaid(caps: Float[Array, " S"]) -> Float[Array, " S"]:
     return jnp.clip(1.5 - 3 * caps, 0, 1)
 
 
-def weakly_used(uses: Float[Array, " S"], most_uses: ArrayLike) -> Float[Array, " S"]:
-    """By a cover: entries with up to `most_uses` must earn their cost, and the others are free."""
-    return jnp.where(uses > most_uses, 0, _equal(uses))
+def unless_shared(uses: Float[Array, " S"]) -> Float[Array, " S"]:
+    """By a cover: entries that it uses more than once are free."""
+    return (uses <= 1).astype(uses.dtype)
 
 
 def first_guess(occurrences: Float[Array, " S"]) -> Float[Array, " S"]:

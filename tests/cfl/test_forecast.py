@@ -11,7 +11,7 @@ forecasts = st.builds(Forecast, st.floats(0, 0.2), st.floats(0, 1), st.floats(0.
 
 @given(forecasts, st.floats(0, 0.05))
 def test_rounding_takes_the_fewest_steps_that_are_expected_to_do(forecast, target):
-    steps = forecast.rounding_steps(target, 32)
+    steps = forecast.sweeps(target, 32)
     assert steps == 32 or forecast.gap(steps) <= target
     assert steps == 0 or forecast.gap(steps - 1) > target
 
