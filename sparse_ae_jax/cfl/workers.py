@@ -95,6 +95,8 @@ class Workers:
 
     def share(self, tree: Any) -> Any:
         """Copy host arrays to every device."""
+        if self._mesh.size == 1:
+            return jax.device_put(tree, self._device_of[0])
         everywhere = NamedSharding(self._mesh, PartitionSpec())
         return jax.tree.map(
             lambda x: jax.make_array_from_process_local_data(everywhere, np.asarray(x)), tree
@@ -102,7 +104,9 @@ class Workers:
 
     def spread(self, shared: Any) -> list[Any]:
         """Shared data as data per block, without copying."""
-        copies = [_on_device(shared, device) for device in self._mesh.local_devices]
+        copies = [shared]
+        if self._mesh.size > 1:
+            copies = [_on_device(shared, device) for device in self._mesh.local_devices]
         return [copy for copy in copies for _ in range(self._threads * self._each)]
 
     def map(
@@ -144,13 +148,7 @@ class Workers:
             return item
 
         items = self._for_each_block(add)
-        split = NamedSharding(self._mesh, PartitionSpec(_AXIS))
-        parts = [
-            jax.make_array_from_single_device_arrays(
-                (self._mesh.size * like.shape[0],), split, totals[thread :: self._threads]
-            )
-            for thread in range(self._threads)
-        ]
+        parts = [self._joined(totals[thread :: self._threads]) for thread in range(self._threads)]
         return self._settled(_finish(self._mesh, then, parts, arguments)), items
 
     def collect(self, per_block: Iterable[Any]) -> np.ndarray:
@@ -171,6 +169,14 @@ class Workers:
             if self._mesh.is_multi_process
             else flag
         )
+
+    def _joined(self, vectors: list[jax.Array]) -> jax.Array:
+        """One vector from each of this host's devices, as part of one array over the mesh."""
+        if self._mesh.size == 1:
+            return vectors[0]
+        split = NamedSharding(self._mesh, PartitionSpec(_AXIS))
+        shape = (self._mesh.size * len(vectors[0]),)
+        return jax.make_array_from_single_device_arrays(shape, split, vectors)
 
     def _settled(self, arrays: Any) -> Any:
         """A CPU's threads wait for their work. An accelerator's run ahead, to keep it busy."""
@@ -205,9 +211,7 @@ def _on_device(shared: Any, device: Any) -> Any:
     def copy(leaf: Any) -> Any:
         if not isinstance(leaf, jax.Array):
             return leaf
-        shard = next(shard for shard in leaf.addressable_shards if shard.device == device)
-        # On a mesh of one, the shard keeps the mesh's sharding, and each kind compiles anew.
-        return jax.device_put(shard.data, device)
+        return next(shard.data for shard in leaf.addressable_shards if shard.device == device)
 
     return jax.tree.map(copy, shared)
 
@@ -224,6 +228,8 @@ def _finish(mesh: Mesh, then: Callable, parts: list[jax.Array], arguments: tuple
         total = sum(parts[1:], parts[0])
         return then(lax.psum(total, _AXIS) if mesh.size > 1 else total, *arguments)
 
+    if mesh.size == 1:
+        return on_each_device(parts, arguments)
     split, whole = PartitionSpec(_AXIS), PartitionSpec()
     return jax.shard_map(
         on_each_device, mesh=mesh, in_specs=(split, whole), out_specs=whole, check_vma=False
