@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 _DEFICIT, _DEFICIT_POWER = 1.57, 0.85
 _LASTING_LOSS, _PASSING_LOSS, _HALVING_SWEEPS = 0.015, 0.116, 0.6
-_BOUNDS_SHARE = 0.55  # Of the target, where several sweeps are needed anyway.
+_BOUNDS_SHARE = 0.6  # Of the target, where several sweeps are needed anyway.
+_HOPEFUL_LOSS, _MOST_UNSWEPT_SHARE = 0.09, 0.7
 _LEAST_UNDECIDED = 0.005
 _MARGIN, _LEAST_CAUTION = 1.15, 0.5
 
@@ -20,19 +21,22 @@ class Forecast(NamedTuple):
         undecided: `pdhg.undecided`, as a share of the cost.
         imbalance: That of `pdhg.Iterate`, as a ratio.
         caution: A factor on every gap, learnt from the checks so far.
+        shuns_sweeps: Whether to take some steps more, and some risk, to need no sweep at all.
     """
 
     undecided: float
     imbalance: float
     caution: float
+    shuns_sweeps: bool
 
     def gap(self, sweeps: int) -> float:
         """The bound's distance below the relaxation's optimum, plus the cover's above it."""
-        loss = _LASTING_LOSS + _PASSING_LOSS / (1 + sweeps / _HALVING_SWEEPS)
-        return self._deficit + self._difficulty * loss
+        return self._deficit + self._loss(sweeps)
 
     def is_relaxed(self, target: float) -> bool:
         """Whether sweeping would now reach `target` sooner than more relaxing."""
+        if self.shuns_sweeps and self._loss(0) <= _MOST_UNSWEPT_SHARE * target:
+            return self.gap(0) <= target
         return self.gap(1) <= target or self._deficit <= _BOUNDS_SHARE * target
 
     def sweeps(self, target: float, most: int) -> int:
@@ -42,6 +46,11 @@ class Forecast(NamedTuple):
     def caution_after(self, sweeps: int, found: float) -> float:
         """The caution that would have foreseen the gap `found`, with a margin."""
         return max(_MARGIN * self.caution * found / self.gap(sweeps), _LEAST_CAUTION)
+
+    def _loss(self, sweeps: int) -> float:
+        if self.shuns_sweeps and sweeps == 0:
+            return self._difficulty * _HOPEFUL_LOSS
+        return self._difficulty * (_LASTING_LOSS + _PASSING_LOSS / (1 + sweeps / _HALVING_SWEEPS))
 
     @property
     def _difficulty(self) -> float:

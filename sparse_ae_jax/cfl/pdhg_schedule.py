@@ -15,8 +15,9 @@ from sparse_ae_jax.cfl.workers import to_host
 
 _STALL = 0.9  # A turn that leaves more than this share of the gap is the last.
 _EXCHANGE_STEPS, _EXCHANGE_SWEEPS = 64, 4
-_LEAST_STEPS, _LEAST_COLD_STEPS = 2, 8  # Until then the imbalance swings, and can dip by chance.
+_LEAST_STEPS, _LEAST_COLD_STEPS = 3, 8  # Until then the imbalance swings, and can dip by chance.
 _MOST_STEPS, _MOST_SWEEPS = 48, 8  # In a first turn.
+_EASY_STEPS = 24
 _STEPS_PER_SWEEP = 10  # The longer a relaxation took, the more a failed check would cost.
 _FIRST_CAUTION = 1.15
 _WIDE = 0.02  # A narrower gap shows that the relaxation is a good guide.
@@ -34,6 +35,7 @@ class Pdhg:
     """Ever longer turns of relaxing, for the bound, and of rounding or exchanging, for a cover."""
 
     def __init__(self, search: Search) -> None:
+        self._has_checked = False
         self._start(search)
 
     def steps(self, search: Search) -> Iterator[None]:
@@ -100,13 +102,13 @@ class Pdhg:
         return self._forecast(search)
 
     def _check(self, search: Search, forecast: Forecast, turn: int) -> Iterator[None]:
-        split = self._split(search)
+        split, self._has_checked = self._split(search), True
         search.try_split(split)
         if search.converged:
             return
         most = _MOST_SWEEPS << min(turn, 2)
-        sweeps = max(forecast.sweeps(search.target, most), search.steps // _STEPS_PER_SWEEP)
-        sweeps = min(sweeps, most)
+        least = 0 if forecast.shuns_sweeps else search.steps // _STEPS_PER_SWEEP
+        sweeps = min(max(forecast.sweeps(search.target, most), least), most)
         yield from _round(search, split, self._caps, sweeps, float(turn))
         self._caution = forecast.caution_after(sweeps, search.gap)
 
@@ -131,7 +133,9 @@ class Pdhg:
     def _forecast(self, search: Search) -> Forecast:
         sums = complex(search.workers.collect(now.imbalance for now in self._now).sum())
         undecided, cost = float(to_host(_undecided(self._caps, search.prices))), sums.imag or 1.0
-        return Forecast(undecided / abs(cost), sums.real / abs(cost), self._caution)
+        # Compiling a sweep takes longer than a whole easy solve.
+        is_easy = not self._has_checked and search.steps <= _EASY_STEPS
+        return Forecast(undecided / abs(cost), sums.real / abs(cost), self._caution, is_easy)
 
     def _split(self, search: Search) -> Split:
         caps = search.workers.spread(self._caps)
@@ -160,7 +164,7 @@ def _round(
             arguments=(now, search.prices, draw),
         )
         yield
-    return _cover(search, now.unpaid)
+    return search.try_shares(now.unpaid) if sweeps else _cover(search, now.unpaid)
 
 
 def _cover(search: Search, unpaid: jax.Array) -> jax.Array:
