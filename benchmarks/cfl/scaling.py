@@ -62,7 +62,7 @@ def steps(
     """A row for each solver; the first key of `setting` is the table's axis."""
     prices, tokens = costs.checked(max_length, 1.0, None), len(corpus.tokens)
     count = int(np.clip(10**6 // tokens, 2, 20))
-    with placed(corpus, prices, "admm", devices) as instance:
+    with placed(corpus, prices, "admm", devices, gap=0.005) as instance:
         for name in ("pdhg", "admm") if tokens <= _MOST_ADMM_TOKENS else ("pdhg",):
             search = Search(instance, prices, 0.0)
             solver: Any = solvers.SOLVERS[name](search)

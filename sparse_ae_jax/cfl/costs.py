@@ -39,6 +39,12 @@ class Costs(NamedTuple):
         return len(self.pointer.by_length)
 
     @property
+    def uniform_pointer(self) -> float | None:
+        """What every pointer costs, or `None` if they differ."""
+        by_length, by_ngram = self.pointer
+        return None if by_ngram or np.ptp(by_length) else float(by_length[0])
+
+    @property
     def by_ngram(self) -> bool:
         return bool(self.pointer.by_ngram or self.entry.by_ngram)
 

@@ -78,7 +78,7 @@ def compress(
     if max_entries is not None and max_entries * max_length < len(corpus.vocabulary):
         raise _too_few(max_entries, f"there are {len(corpus.vocabulary):,} distinct tokens")
     with (
-        placed(corpus, costs, solver, devices) as instance,
+        placed(corpus, costs, solver, devices, gap) as instance,
         _Session(instance, settings) as session,
     ):
         if max_entries is None:
@@ -113,7 +113,7 @@ def path(
     costs = {value: checked(max_length, value, dictionary_cost) for value in downhill}
     settings, solved = _Settings(gap, solver, max_steps, progress), {}
     with (
-        placed(corpus, costs[values[0]], solver, devices) as instance,
+        placed(corpus, costs[values[0]], solver, devices, gap) as instance,
         _Session(instance, settings) as session,
     ):
         for value in costs:
@@ -171,7 +171,6 @@ class _Session:
         status = self._run(search)
         if last:
             self._solver = None  # Frees its arrays before those of the result are made.
-        uniform = not costs.pointer.by_ngram and np.ptp(costs.pointer.by_length) == 0
         result = partial(
             _result,
             self._instance,
@@ -183,7 +182,7 @@ class _Session:
             steps=search.steps,
             history=search.history,
             solver=self._settings.solver,
-            pointer_cost=float(costs.pointer.by_length[0]) if uniform else None,
+            pointer_cost=costs.uniform_pointer,
         )
         return _Solved(status, result)
 
@@ -211,7 +210,7 @@ class _Session:
 
 def _result(instance: Instance, cover: np.ndarray, costs: Costs, **facts: Any) -> Result:
     corpus = instance.corpus
-    lengths = cover.ravel()[instance.packing.positions(corpus)]
+    lengths = cover.ravel()[instance.packing.positions(instance.pieces)]
     starts = np.flatnonzero(lengths > 0)
     dictionary, entries = Dictionary.of_spans(corpus, starts, lengths[starts], costs.pointer)
     return Result(dictionary, corpus, Pointers(*locate(starts, corpus), entries), **facts)

@@ -5,11 +5,11 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from sparse_ae_jax.cfl import indexing, packing
+from sparse_ae_jax.cfl import cutting, indexing, packing
 from sparse_ae_jax.cfl.corpus import Corpus
 from sparse_ae_jax.cfl.costs import Costs
 from sparse_ae_jax.cfl.layout import Block
-from sparse_ae_jax.cfl.workers import Plan, Workers, plan
+from sparse_ae_jax.cfl.workers import Plan, Workers, block_size, chosen_devices, plan
 from sparse_ae_jax.runtime import memory
 
 # Bytes for each position, as (fixed, for each unit of max_length), from measured peaks.
@@ -22,38 +22,41 @@ _THREAD_BYTES = 0, 2
 
 @dataclass(frozen=True)
 class Instance:
-    """The blocks of a corpus on their devices, and what is needed to read them."""
+    """The blocks of a corpus on their devices, and what is needed to read them.
+
+    The blocks hold `pieces`: the same tokens, with long documents cut.
+    """
 
     corpus: Corpus
+    pieces: Corpus
     packing: packing.Packing
-    groups: indexing.Groups
     workers: Workers
+    groups: indexing.Groups
     blocks: list[Block]
 
 
 @contextmanager
 def placed(
-    corpus: Corpus, costs: Costs, solver: str, devices: Sequence[Any] | None
+    corpus: Corpus, costs: Costs, solver: str, devices: Sequence[Any] | None, gap: float
 ) -> Iterator[Instance]:
     """Index `corpus` for the kind of `costs` given, after checking that the solve will fit."""
     indexing.check_corpus(corpus)
-    division = plan(corpus.lengths, costs.max_length, devices)
-    layout = packing.pack(
-        corpus,
-        packing.canonical_order(corpus),
-        block_size=division.block_size,
-        multiple=division.workers,
-    )
+    chosen = chosen_devices(devices)
+    size = block_size(chosen[0], costs.max_length)
+    pieces = cutting.pieces(corpus, costs, size, gap)
+    division, order = plan(pieces.lengths, chosen), packing.canonical_order(pieces)
+    layout = packing.pack(pieces, order, block_size=size, multiple=division.workers)
     _require_memory(layout, division, costs, solver)
     with closing(Workers(division, layout.blocks)) as workers:
-        yield _indexed(corpus, layout, costs, workers)
+        yield Instance(corpus, pieces, layout, workers, *_indexed(pieces, layout, costs, workers))
 
 
-def _indexed(corpus: Corpus, layout: packing.Packing, costs: Costs, workers: Workers) -> Instance:
+def _indexed(
+    corpus: Corpus, layout: packing.Packing, costs: Costs, workers: Workers
+) -> tuple[indexing.Groups, list[Block]]:
     slots, groups = indexing.number_ngrams(corpus, layout, costs)
     capacity = indexing.member_capacity(slots)
-    blocks = workers.place(lambda number: indexing.as_block(slots[number], capacity))
-    return Instance(corpus, layout, groups, workers, blocks)
+    return groups, workers.place(lambda number: indexing.as_block(slots[number], capacity))
 
 
 def _require_memory(layout: packing.Packing, division: Plan, costs: Costs, solver: str) -> None:

@@ -49,6 +49,8 @@ class Search:
         exact = instance.groups.prices(costs)
         self._grain = _grain(exact)
         self._terms = len(instance.corpus.tokens) + costs.max_length
+        cuts = len(instance.pieces) - len(instance.corpus)
+        self._cost_of_cuts = cuts * float(costs.pointer.by_length[0])
         self.prices = self.workers.share(jax.tree.map(_narrowed, exact))
         self.problems = list(map(Indexed, instance.blocks, self.workers.spread(self.prices)))
         with jax.enable_x64():
@@ -93,6 +95,7 @@ class Search:
             covers = self._covers(*split)
         total = self.workers.collect(paid for _, paid in covers).sum()
         bound = float(certificate.rounded_down(total, self._terms, np.finfo(np.float64).eps))
+        bound -= self._cost_of_cuts
         if self._grain:
             bound = math.ceil(bound / self._grain) * self._grain
         self.lower_bound = max(self.lower_bound, bound)

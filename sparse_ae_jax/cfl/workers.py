@@ -35,30 +35,41 @@ class Plan(NamedTuple):
 
     devices: tuple[Any, ...]
     threads: int
-    block_size: int
 
     @property
     def workers(self) -> int:
         return len(self.devices) * self.threads
 
 
-def plan(lengths: np.ndarray, max_length: int, devices: Sequence[Any] | None = None) -> Plan:
-    """Use as many devices and cores as documents of these `lengths` can keep busy."""
+def chosen_devices(devices: Sequence[Any] | None) -> tuple[Any, ...]:
+    """The user's devices, checked; by default, all."""
     chosen = tuple(jax.devices() if devices is None else devices)
     if not chosen or not all(isinstance(device, jax.Device) for device in chosen):
         raise TypeError(f"devices must be one or more of jax.devices(), got {devices!r}")
+    return chosen
+
+
+def block_size(device: Any, max_length: int) -> int:
+    """About how many tokens a block on this device should hold."""
+    on_cpu = device.platform == "cpu"
+    pointers = _POINTERS_PER_CPU_BLOCK if on_cpu else _POINTERS_PER_ACCELERATOR_BLOCK
+    return 2 ** round(math.log2(pointers / max(max_length, 4)))
+
+
+def plan(lengths: np.ndarray, chosen: tuple[Any, ...]) -> Plan:
+    """Use as many of the devices and cores as documents of these `lengths` can keep busy."""
     hosts, tokens = len({device.process_index for device in chosen}), int(lengths.sum())
     most_blocks = round(tokens / lengths.max())
     if hosts == 1:
         chosen = chosen[:most_blocks]
-    threads, pointers = 1, _POINTERS_PER_ACCELERATOR_BLOCK
+    threads = 1
     if chosen[0].platform == "cpu":
         cores = hardware.cores()
         if hosts > 1:
             cores = int(multihost_utils.process_allgather(cores).min())
         busy = min(cores * hosts, tokens // _TOKENS_PER_THREAD, most_blocks)
-        threads, pointers = max(1, busy // len(chosen)), _POINTERS_PER_CPU_BLOCK
-    return Plan(chosen, threads, 2 ** round(math.log2(pointers / max(max_length, 4))))
+        threads = max(1, busy // len(chosen))
+    return Plan(chosen, threads)
 
 
 class Workers:

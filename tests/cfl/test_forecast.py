@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from sparse_ae_jax.cfl.forecast import Forecast
 
-forecasts = st.builds(Forecast, st.floats(0, 0.2), st.floats(0, 1), st.floats(0.5, 10), st.booleans())
+forecasts = st.builds(
+    Forecast, st.floats(0, 0.2), st.floats(0, 1), st.floats(0.5, 10), st.booleans()
+)
 
 
 @given(forecasts, st.floats(0, 0.05))
