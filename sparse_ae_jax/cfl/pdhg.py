@@ -32,6 +32,7 @@ from sparse_ae_jax.cfl.proximal import Excess, add_excess, clip_to_caps, newton_
 # for a few steps, so a crowd must thin out slowly: a stretch of 1.7, or a memory of 0.5, diverges.
 _STRETCH, _CROWD_MEMORY = 1.45, 0.8
 _LEAST_CROWD = 2.0
+_HEAD_START = 1.8  # In plain steps. From 3 on it overshoots.
 _NEAR = 0.75  # The share of its cap above which a pointer damps the Newton step.
 
 
@@ -76,13 +77,18 @@ def init(indexed: Indexed) -> Iterate:
 
 
 def repriced(now: Iterate, caps: Float[Array, " S"], old: Indexed, prices: Prices) -> Iterate:
-    """A start for other pointer costs: each pointer in use passes its change on to its tokens."""
+    """A start for other pointer costs: each pointer in use passes its change on to its tokens.
+
+    Each pointer then moves by what that does to its worth, which spares the first step or two.
+    """
     w, change = clip_to_caps(old.block, now.q, caps), Indexed(old.block, prices).pointer_costs
     change -= old.pointer_costs
     offered = jnp.maximum(coverage_transpose(old, now.y), old.pointer_costs)
     growth = chain_coverage(jnp.where(offered > 0, w * change / offered, 0))
-    y = now.y * (1 + growth / jnp.maximum(chain_coverage(w), 1e-3))
-    return now._replace(q=w + (now.q - w) * old.prices.scale / prices.scale, y=y)
+    rise = now.y * growth / jnp.maximum(chain_coverage(w), 1e-3)
+    q = w + (now.q - w) * old.prices.scale / prices.scale
+    q += _HEAD_START * _tau(prices) * (coverage_transpose(old, rise) - change)
+    return now._replace(q=q, y=now.y + rise)
 
 
 def move_caps(
@@ -108,8 +114,7 @@ def advance(
     crowd = jnp.maximum(chain_coverage(jnp.sign(w)), _CROWD_MEMORY * now.crowd)
     sigma = omega * indexed.valid[0] / jnp.maximum(crowd, _LEAST_CROWD)
     y = jnp.maximum(now.y + sigma * (1 + now.covered - 2 * covered), 0)
-    tau = 1 / (omega * jnp.arange(1, len(w) + 1, dtype=w.dtype)[:, None])
-    q = w - tau * (indexed.pointer_costs - coverage_transpose(indexed, y))
+    q = w - _tau(indexed.prices) * (indexed.pointer_costs - coverage_transpose(indexed, y))
     q, y, covered = jax.tree.map(lambda a, b: a + _STRETCH * (b - a), now[:3], (q, y, covered))
     # XLA would hand two real sums to a library, whose threads compete with the other blocks'.
     imbalance = lax.complex(jnp.clip(y, 0, 2 * omega) * jnp.abs(1 - covered), y).sum()
@@ -137,3 +142,8 @@ def partly_free(prices: Prices, uses: Float[Array, " S"], draw: ArrayLike) -> Pr
 
 def _omega(prices: Prices) -> Float[Array, ""]:
     return 0.48 * prices.scale
+
+
+def _tau(prices: Prices) -> Float[Array, "K 1"]:
+    lengths = jnp.arange(1, len(prices.lone_entry) + 1, dtype=prices.scale.dtype)
+    return 1 / (_omega(prices) * lengths[:, None])
