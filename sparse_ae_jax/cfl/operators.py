@@ -36,7 +36,7 @@ def chain_coverage_transpose(y: Float[Array, " n"], max_length: int) -> Float[Ar
         total = total + lax.dynamic_slice_in_dim(padded, offset, len(y))
         return total, total
 
-    offsets = jnp.arange(max_length)
+    offsets = jnp.arange(max_length, dtype=jnp.uint32)  # Unsigned, they fold to constants.
     return lax.scan(lengthen, jnp.zeros_like(y), offsets, unroll=unrolled(max_length))[1]
 
 
