@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int8
 
-from sparse_ae_jax.cfl.cover import as_mask, cover_lengths
+from sparse_ae_jax.cfl.cover import cover_and_cost
 from sparse_ae_jax.cfl.groups import add_by_group, add_to_members, of_members
 from sparse_ae_jax.cfl.layout import Block, Indexed, Prices, look_up
 from sparse_ae_jax.cfl.operators import coverage_transpose
@@ -87,8 +87,7 @@ def charged_cover(
 ) -> tuple[Int8[Array, " n"], Float[Array, ""]]:
     """The cheapest cover under `charges`, as pointer lengths, and what it pays."""
     costs = add_to_members(indexed.block, indexed.pointer_costs, charges.of(indexed.block, offers))
-    lengths = cover_lengths(indexed.valid, costs)
-    return lengths, costs.sum(where=as_mask(lengths, len(costs)))
+    return cover_and_cost(indexed.valid, costs)
 
 
 def rounded_down(total: Array, terms: ArrayLike, epsilon: ArrayLike) -> Array:

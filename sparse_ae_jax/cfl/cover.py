@@ -29,9 +29,16 @@ def cover_lengths(
     valid: Bool[Array, "K n"], costs: Float[Array, "K n"], *, form: Form = "auto"
 ) -> Int8[Array, " n"]:
     """The cheapest cover as the length of the pointer that starts at each position, or 0."""
-    moves = paths.along(paths.edges, _best_moves, valid, costs, form=form)
+    return cover_and_cost(valid, costs, form=form)[0]
+
+
+def cover_and_cost(
+    valid: Bool[Array, "K n"], costs: Float[Array, "K n"], *, form: Form = "auto"
+) -> tuple[Int8[Array, " n"], Float[Array, ""]]:
+    """`cover_lengths`, and what that cover costs."""
+    moves, cost = paths.along(paths.edges, _best_moves, valid, costs, form=form)
     skips, lengths = (digit.astype(jnp.int8) for digit in jnp.divmod(moves, _BASE))
-    return paths.walk(skips, len(costs), form=form) * lengths
+    return paths.walk(skips, len(costs), form=form) * lengths, cost
 
 
 def as_mask(lengths: Int8[Array, " n"], max_length: int) -> Bool[Array, "K n"]:

@@ -32,7 +32,7 @@ def _steps(edges: Float[Array, "K n"], form: Form) -> Float[Array, " n"]:
     def differences(to_go: Array, lane: Array, _: Array) -> Array:
         return -jnp.diff(to_go)[: lane.shape[1]]
 
-    return paths.along(lambda lane: lane, differences, edges, form=form)
+    return paths.along(lambda lane: lane, differences, edges, form=form)[0]
 
 
 def _mirrored(edges: Float[Array, "K n"]) -> Float[Array, "K n"]:

@@ -34,23 +34,25 @@ def edges(valid: Bool[Array, "K n"], costs: Float[Array, "K n"]) -> Float[Array,
 
 def along(
     prepare: Callable, read: Callable, *per_pointer: Shaped[Array, "K n"], form: Form = "auto"
-) -> Any:
+) -> tuple[Array, Float[Array, ""]]:
     """Find the cost of the cheapest path from each position to the end, a lane at a time.
 
     Args:
         prepare: Makes a lane's edges from its part of `per_pointer`, which is padded with zeros.
         read: Takes those costs, less a constant, for a lane's L positions and the K past it, and
-            then the lane's part of `per_pointer`. Returns arrays of length L.
+            then the lane's part of `per_pointer`. Returns a vector of length L.
         per_pointer: Arrays, of which the last holds costs.
         form: See `cheapest_cover`.
 
     Returns:
-        What `read` returns, joined along the chain.
+        What `read` returns, joined along the chain; and the cost of the whole path.
     """
 
-    def joined(by_lanes: Callable, *arrays: Array) -> Any:
-        lanes = by_lanes(prepare, read, *arrays)
-        return jax.tree.map(lambda each: each.ravel()[: arrays[0].shape[1]], lanes)
+    def joined(by_lanes: Callable, *arrays: Array) -> tuple[Array, Array]:
+        starts, readings = by_lanes(prepare, read, *arrays)
+        # Each lane's costs have had the least at the start of the next one taken off.
+        cost = starts[0, 0] + starts[1:].min(axis=1).sum()
+        return readings.ravel()[: arrays[0].shape[1]], cost
 
     forms = partial(joined, _lanes_in_turn), partial(joined, _lanes_at_once)
     return _in_form(form, *forms, *per_pointer)
@@ -90,8 +92,9 @@ def _lanes_in_turn(prepare: Callable, read: Callable, *arrays: Array) -> Any:
     def cross(ahead: Array, number: Array) -> tuple[Array, Any]:
         lane = [each[:, number] for each in lanes]
         edges = prepare(*lane)
-        to_go = _costs_to_go(ahead - ahead.min(), edges)
-        return to_go[: len(ahead)], read(to_go, edges, *lane)
+        to_go = _costs_to_go(_normalised(ahead), edges)
+        start = to_go[: len(ahead)]
+        return start, (start, read(to_go, edges, *lane))
 
     numbers = jnp.arange(lanes[0].shape[1], dtype=jnp.uint32)
     return lax.scan(cross, _identity(arrays[-1])[0], numbers, reverse=True)[1]
@@ -102,14 +105,14 @@ def _lanes_at_once(prepare: Callable, read: Callable, *arrays: Array) -> Any:
     edges, identity = jax.vmap(prepare)(*lanes), _identity(arrays[-1])
 
     def min_plus(later: Array, earlier: Array) -> Array:
-        product = (later[:, :, None] + earlier[None]).min(axis=1)
-        return product - product.min()
+        return _normalised((later[:, :, None] + earlier[None]).min(axis=1))
 
     # `crossings[lane, a, b]` is the cost from offset b of a lane to offset a of the next.
     crossings = _for_each_offset(_costs_to_go, identity, edges)[..., : len(identity)]
     to_the_end = _prefixes(min_plus, crossings[::-1])[::-1, 0]
-    to_go = jax.vmap(_costs_to_go)(jnp.concatenate([to_the_end[1:], identity[:1]]), edges)
-    return jax.vmap(read)(to_go, edges, *lanes)
+    ahead = jax.vmap(_normalised)(jnp.concatenate([to_the_end[1:], identity[:1]]))
+    to_go = jax.vmap(_costs_to_go)(ahead, edges)
+    return to_go[:, : len(identity)], jax.vmap(read)(to_go, edges, *lanes)
 
 
 def _costs_to_go(ahead: Float[Array, " K"], edges: Float[Array, "K L"]) -> Float[Array, " L+K"]:
@@ -165,6 +168,10 @@ def _prefixes(combine: Callable[[Array, Array], Array], items: Array) -> Array:
 def _lanes(per_pointer: Shaped[Array, "K n"], size: int) -> Shaped[Array, "K lanes L"]:
     padded = jnp.pad(per_pointer, ((0, 0), (0, -per_pointer.shape[1] % size)))
     return padded.reshape(len(padded), -1, size)
+
+
+def _normalised(costs: Array) -> Array:
+    return costs - costs.min()
 
 
 def _identity(costs: Float[Array, "K n"]) -> Float[Array, "K K"]:

@@ -11,6 +11,7 @@ from scipy import optimize
 
 from benchmarks.cfl import programme
 from sparse_ae_jax import cfl
+from sparse_ae_jax.cfl.cover import cover_and_cost
 from tests.cfl.dense import dense, random_documents
 
 documents = st.lists(st.lists(st.integers(0, 2), max_size=12), min_size=1, max_size=5).filter(any)
@@ -88,6 +89,7 @@ def test_prox_theta_is_the_nearest_feasible_point(documents, seed):
 def test_cheapest_cover_equals_the_linear_programme(form, max_length, monkeypatch):
     monkeypatch.setattr("sparse_ae_jax.cfl.paths._SEQUENTIAL_LANE", 100)
     cover = jax.jit(lambda indexed, costs: cfl.cheapest_cover(indexed, costs, form=form))
+    cost = jax.jit(lambda valid, costs: cover_and_cost(valid, costs, form=form)[1])
     for seed in range(4):
         random = np.random.default_rng(seed)
         problem = dense([[0] * 700, [], [1], [2] * (200 + seed)], max_length)
@@ -95,7 +97,9 @@ def test_cheapest_cover_equals_the_linear_programme(form, max_length, monkeypatc
         w = cover(problem.indexed, problem.spread(costs, fill=-9))
         assert not (w & ~problem.indexed.valid).any()
         assert (problem.matrix @ problem.flat(w)).min() >= 1
-        assert problem.flat(w) @ costs == pytest.approx(least_cover(problem.matrix, costs))
+        least = least_cover(problem.matrix, costs)
+        assert problem.flat(w) @ costs == pytest.approx(least)
+        assert cost(problem.indexed.valid, problem.spread(costs, -9)) == pytest.approx(least, 1e-5)
 
 
 @pytest.mark.parametrize("form", ["sequential", "parallel"])
