@@ -16,6 +16,7 @@ from sparse_ae_jax import cfl
 
 _PATHS = {
     "0.1 to 2": np.geomspace(0.1, 2, 10).tolist(),
+    "0.2 to 2": np.linspace(0.2, 2, 10).tolist(),
     "0.1 to 1": np.linspace(0.1, 1, 10).tolist(),
     "0.5 to 1.5": np.linspace(0.5, 1.5, 10).tolist(),
 }

@@ -8,8 +8,7 @@ from benchmarks.cfl import checking, corpora
 from benchmarks.harness import Measurement, Options, measure_process
 from sparse_ae_jax import cfl
 
-# The solver holds all its arrays from the first step, and a bound and a cover follow the last.
-_STEPS = 4
+_GAP = 0.002  # Narrow enough to need sweeps, which hold arrays of their own.
 
 
 def suite(options: Options) -> Iterator[Measurement]:
@@ -23,6 +22,6 @@ def suite(options: Options) -> Iterator[Measurement]:
 
 
 if __name__ == "__main__":
-    result = cfl.compress(corpora.zipf_corpus(int(sys.argv[1])), max_steps=_STEPS)
+    result = cfl.compress(corpora.zipf_corpus(int(sys.argv[1])), gap=_GAP)
     result.features()
-    print(json.dumps(checking.certified(result)))
+    print(json.dumps(checking.certified(result, gap=_GAP)))

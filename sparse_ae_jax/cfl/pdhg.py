@@ -59,7 +59,7 @@ class Lean(NamedTuple):
 
 
 def exchanging(step: Any, steps: int, draw: float) -> Lean:
-    """Rounding under `partly_free` prices. Those break the ties, so a slight tilt is enough."""
+    """A growing penalty, under `partly_free` prices. Those break the ties, so it can be slight."""
     return Lean(0.3 * (step + 1.0) / steps, draw)
 
 

@@ -1,13 +1,12 @@
 """When the default solver relaxes, rounds and checks, stepping all blocks from the host."""
 
 import itertools
-import math
 from collections.abc import Generator, Iterator
 
 import jax
 import numpy as np
 
-from sparse_ae_jax.cfl import beliefs, pdhg, shares
+from sparse_ae_jax.cfl import pdhg, rounding
 from sparse_ae_jax.cfl.forecast import Forecast
 from sparse_ae_jax.cfl.layout import Prices
 from sparse_ae_jax.cfl.search import Search, Split
@@ -17,18 +16,12 @@ _STALL = 0.9  # A turn that leaves more than this share of the gap is the last.
 _EXCHANGE_STEPS, _EXCHANGE_SWEEPS = 64, 4
 _LEAST_STEPS, _LEAST_COLD_STEPS = 3, 8  # Until then the imbalance swings, and can dip by chance.
 _MOST_STEPS, _MOST_SWEEPS = 48, 8  # In a first turn.
-_EASY_STEPS = 24
+_EASY_STEPS = 24  # Compiling a sweep takes longer than a whole solve of so few.
 _STEPS_PER_SWEEP = 10  # The longer a relaxation took, the more a failed check would cost.
-_FIRST_CAUTION = 1.15
-_WIDE = 0.02  # A narrower gap shows that the relaxation is a good guide.
+_FIRST_CAUTION, _CAUTION_POWER = 1.15, 1.5
 _LEAP = 2.5  # Past this change of scale, the last iterate can be a far worse start than none.
 
-_undecided, _partly_free, _first_beliefs = map(
-    jax.jit, (pdhg.undecided, pdhg.partly_free, beliefs.init)
-)
-_unless_shared, _first_guess, _next_guess = map(
-    jax.jit, (shares.unless_shared, shares.first_guess, shares.next_guess)
-)
+_undecided, _partly_free = map(jax.jit, (pdhg.undecided, pdhg.partly_free))
 
 
 class Pdhg:
@@ -45,7 +38,7 @@ class Pdhg:
             least = _LEAST_STEPS
             yield from self._check(search, forecast, turn)
             if turn == 1 and not search.converged:
-                _cover_unguided(search)
+                rounding.unguided(search)
             if turn >= 2 and not search.converged:
                 yield from self._exchange(search, range(3 << turn - 2, 3 << turn - 1))
             gaps.append(search.gap)
@@ -53,9 +46,8 @@ class Pdhg:
                 return
 
     def propose(self, search: Search) -> None:
-        split = self._split(search)
-        search.try_split(split)
-        _cover(search, _beliefs(search, split, self._caps).unpaid)
+        search.try_split(self._split(search))
+        rounding.by_caps(search, self._caps)
 
     def step(self, search: Search, lean: pdhg.Lean, prices: Prices | None = None) -> None:
         self._caps, self._now = search.workers.reduce(
@@ -91,7 +83,7 @@ class Pdhg:
         self._now = search.workers.map(
             pdhg.repriced, self._now, caps, previous.problems, prices, overwrite=(0,)
         )
-        self._caution *= math.sqrt(search.scale / previous.scale)
+        self._caution *= (search.scale / previous.scale) ** _CAUTION_POWER
 
     def _relax(self, search: Search, least: int, most: int) -> Generator[None, None, Forecast]:
         for step in range(1, most + 1):
@@ -109,7 +101,10 @@ class Pdhg:
         most = _MOST_SWEEPS << min(turn, 2)
         least = 0 if forecast.shuns_sweeps else search.steps // _STEPS_PER_SWEEP
         sweeps = min(max(forecast.sweeps(search.target, most), least), most)
-        yield from _round(search, split, self._caps, sweeps, float(turn))
+        if sweeps:
+            yield from rounding.by_beliefs(search, split, self._caps, sweeps, float(turn))
+        else:
+            rounding.by_caps(search, self._caps)
         self._caution = forecast.caution_after(sweeps, search.gap)
 
     def _exchange(self, search: Search, draws: range) -> Iterator[None]:
@@ -123,9 +118,8 @@ class Pdhg:
             prices = _partly_free(search.prices, uses, draw)
             for step in range(_EXCHANGE_STEPS):
                 yield self.step(search, pdhg.exchanging(step, _EXCHANGE_STEPS, draw), prices)
-            uses = yield from _round(
-                search, self._split(search), self._caps, _EXCHANGE_SWEEPS, draw
-            )
+            split = self._split(search)
+            uses = yield from rounding.by_beliefs(search, split, self._caps, _EXCHANGE_SWEEPS, draw)
             if search.converged:
                 break
         self._now, self._caps = relaxed  # Exchanging spoils the iterate for the next bound.
@@ -133,52 +127,9 @@ class Pdhg:
     def _forecast(self, search: Search) -> Forecast:
         sums = complex(search.workers.collect(now.imbalance for now in self._now).sum())
         undecided, cost = float(to_host(_undecided(self._caps, search.prices))), sums.imag or 1.0
-        # Compiling a sweep takes longer than a whole easy solve.
         is_easy = not self._has_checked and search.steps <= _EASY_STEPS
         return Forecast(undecided / abs(cost), sums.real / abs(cost), self._caution, is_easy)
 
     def _split(self, search: Search) -> Split:
         caps = search.workers.spread(self._caps)
         return search.split(search.workers.map(pdhg.offers, search.problems, self._now, caps))
-
-
-def _beliefs(search: Search, split: Split, caps: jax.Array) -> beliefs.Beliefs:
-    with jax.enable_x64():
-        return _first_beliefs(split.charges, caps, search.prices)
-
-
-def _round(
-    search: Search, split: Split, caps: jax.Array, sweeps: int, draw: float
-) -> Generator[None, None, jax.Array]:
-    """Try the cover that some sweeps believe in, and return its uses. It overwrites the offers."""
-    offers, now = split.offers, _beliefs(search, split, caps)
-    for _ in range(sweeps):
-        now, offers = search.workers.reduce(
-            beliefs.sweep,
-            search.problems,
-            offers,
-            search.workers.spread(now),
-            overwrite=(2,),
-            like=search.per_group(np.float32),
-            then=beliefs.revise,
-            arguments=(now, search.prices, draw),
-        )
-        yield
-    return search.try_shares(now.unpaid) if sweeps else _cover(search, now.unpaid)
-
-
-def _cover(search: Search, unpaid: jax.Array) -> jax.Array:
-    """Cover, and if that will not do, once more with the entries that it shares made free."""
-    uses = search.try_shares(unpaid)
-    return uses if search.converged else search.try_shares(_unless_shared(uses))
-
-
-def _cover_unguided(search: Search) -> None:
-    """Covers that owe nothing to the relaxation, for where it blends many equal ones."""
-    # With every entry free, the copies in periodic or copied text are at least covered alike.
-    _cover(search, search.for_every_group(0))
-    if search.gap <= max(search.target, _WIDE):
-        return
-    guess = _first_guess(search.prices.occurrences)
-    for _ in range(shares.GUESSES):
-        guess = _next_guess(guess, search.try_shares(guess))
