@@ -1,6 +1,7 @@
 """When the default solver relaxes, rounds and checks, stepping all blocks from the host."""
 
 import itertools
+import math
 from collections.abc import Generator, Iterator
 
 import jax
@@ -18,7 +19,7 @@ _LEAST_STEPS, _LEAST_COLD_STEPS = 3, 8  # Until then the imbalance swings, and c
 _MOST_STEPS, _MOST_SWEEPS = 48, 8  # In a first turn.
 _EASY_STEPS = 24  # Compiling a sweep takes longer than a whole solve of so few.
 _STEPS_PER_SWEEP = 10  # The longer a relaxation took, the more a failed check would cost.
-_FIRST_CAUTION, _CAUTION_POWER = 1.15, 1.5
+_FIRST_CAUTION = 1.15
 _LEAP = 2.5  # Past this change of scale, the last iterate can be a far worse start than none.
 
 _undecided, _partly_free = map(jax.jit, (pdhg.undecided, pdhg.partly_free))
@@ -83,7 +84,7 @@ class Pdhg:
         self._now = search.workers.map(
             pdhg.repriced, self._now, caps, previous.problems, prices, overwrite=(0,)
         )
-        self._caution *= (search.scale / previous.scale) ** _CAUTION_POWER
+        self._caution *= math.sqrt(search.scale / previous.scale)
 
     def _relax(self, search: Search, least: int, most: int) -> Generator[None, None, Forecast]:
         for step in range(1, most + 1):
