@@ -54,6 +54,7 @@ def solve(indexed: Indexed, *, steps: int = 64, sweeps: int = 32) -> Solution:
 
 def _cheapest_of_covers(indexed: Indexed, unpaid: Array) -> tuple[Array, Array]:
     """Two covers by the beliefs, then some by frequency. One loop keeps the program small."""
+    by_frequency = shares.first_guess(indexed.prices.occurrences.astype(unpaid.dtype))
 
     def cover(number: Array, carried: tuple) -> tuple:
         charged, best, least = carried
@@ -64,10 +65,7 @@ def _cheapest_of_covers(indexed: Indexed, unpaid: Array) -> tuple[Array, Array]:
         cost += certificate.dictionary_cost(uses, indexed.prices)
         charged = jnp.select(
             [number == 0, number == 1],
-            [
-                shares.unless_shared(uses),
-                shares.first_guess(indexed.prices.occurrences).astype(unpaid.dtype),
-            ],
+            [shares.unless_shared(uses), by_frequency],
             shares.next_guess(charged, uses),
         )
         return charged, jnp.where(cost < least, w, best), jnp.minimum(cost, least)

@@ -65,5 +65,6 @@ def _best_moves(
         move = jnp.where(total == to_go[:size], k * _BASE, move)
         return jnp.where(is_uncut & (move % _BASE == 0), move + k + 1, move), None
 
-    rows = jnp.arange(max_length, dtype=jnp.uint32), edges, valid & (costs == edges)
+    longer = jnp.pad(edges[1:], ((0, 1), (0, 0)), constant_values=jnp.inf)
+    rows = jnp.arange(max_length, dtype=jnp.uint32), edges, valid & (costs <= longer)
     return lax.scan(lengthen, jnp.zeros(size, jnp.uint32), rows)[0]

@@ -12,7 +12,7 @@ import pandas
 from sparse_ae_jax.cfl import costs as costs_
 from sparse_ae_jax.cfl.corpus import Corpus
 from sparse_ae_jax.cfl.costs import CostLike, Costs, Ngram
-from sparse_ae_jax.cfl.layout import FIRST_GROUP, LONE, NO_GROUP, OUTSIDE, Block, Indexed, Prices
+from sparse_ae_jax.cfl.layout import FIRST_GROUP, LONE, NO_GROUP, Block, Indexed, Prices
 from sparse_ae_jax.cfl.packing import SMALL_BLOCK, Packing, pack, padded_size
 from sparse_ae_jax.runtime import checks
 
@@ -94,18 +94,19 @@ def stack(problems: Sequence[Indexed]) -> Indexed:
             f"pointer_cost, got max_length {sorted(kind[0] for kind in kinds)}"
         )
 
-    def stacked(arrays: Sequence[jax.Array], fill: int) -> np.ndarray:
+    def stacked(arrays: Sequence[jax.Array], fill: int = 0) -> np.ndarray:
         shape = np.max([array.shape for array in arrays], axis=0).astype(int)
         whole = np.full((len(arrays), *shape), fill, arrays[0].dtype)
         for row, array in enumerate(arrays):
             whole[(row, *map(slice, array.shape))] = array
         return whole
 
-    slots = stacked([one.block.groups for one in problems], OUTSIDE)
+    slots = stacked([one.block.groups for one in problems])
     capacity = member_capacity(slots)
     blocks = [as_block(groups, capacity) for groups in slots]
-    fields = zip(*(one.prices for one in problems), strict=True)
-    prices = Prices._make(map(stacked, fields, (0, 1, 1, 0, 0, 0)))
+    entry, length, occurrences, *others = zip(*(one.prices for one in problems), strict=True)
+    by_group = stacked(entry), stacked(length, 1), stacked(occurrences, 1)
+    prices = Prices._make([*by_group, *map(stacked, others)])
     block = jax.tree.map(lambda *arrays: np.stack(arrays), *blocks)
     return jax.tree.map(jnp.asarray, Indexed(block, prices))
 

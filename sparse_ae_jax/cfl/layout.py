@@ -20,7 +20,7 @@ NO_GROUP = 2**31 - 1
 
 
 class Block(NamedTuple):
-    """Some whole documents. Blocks interact only through sums over groups.
+    """Some documents, or pieces of long ones. Blocks interact only through sums over groups.
 
     Attributes:
         groups: The slot of every span.

@@ -4,7 +4,7 @@ The cheapest cover under those charges is then priced at the true costs.
 """
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Real
 
 GUESSES = 12
 """About as many covers as `next_guess` takes to settle."""
@@ -22,7 +22,7 @@ def unless_shared(uses: Float[Array, " S"]) -> Float[Array, " S"]:
     return (uses <= 1).astype(uses.dtype)
 
 
-def first_guess(occurrences: Float[Array, " S"]) -> Float[Array, " S"]:
+def first_guess(occurrences: Real[Array, " S"]) -> Float[Array, " S"]:
     """By frequency alone. On a small alphabet no cap comes near 1, and this does far better."""
     return _equal(occurrences / _OCCURRENCES_PER_USE)
 

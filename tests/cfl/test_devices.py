@@ -34,8 +34,9 @@ CORPUS = corpora.zipf_corpus(480, length=20)
 
 
 def solve(solver, devices=None):
+    """Enough steps for the default solver to relax, and then to sweep."""
     return cfl.compress(
-        CORPUS, max_length=3, pointer_cost=0.7, solver=solver, gap=0, max_steps=40, devices=devices
+        CORPUS, max_length=3, pointer_cost=0.7, solver=solver, gap=0, max_steps=60, devices=devices
     )
 
 
