@@ -13,7 +13,7 @@ import pandas
 from sparse_ae_jax.cfl.corpus import Corpus
 from sparse_ae_jax.cfl.costs import Costs
 
-_PIECES_PER_BLOCK = 8  # Enough to fill blocks evenly.
+_PIECES_PER_BLOCK = 16  # Enough to fill blocks evenly.
 _SHARE_OF_GAP = 1 / 8
 _CANDIDATES = 64
 

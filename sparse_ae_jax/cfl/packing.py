@@ -63,7 +63,8 @@ def pack(corpus: Corpus, order: np.ndarray, *, block_size: int, multiple: int) -
     block_of[~is_long] = np.searchsorted(np.cumsum(room)[:-1], middles)
 
     sizes = np.bincount(block_of, lengths, blocks).astype(np.int64)
-    capacity = padded_size(int(sizes.max()), steps=1 if sizes.max() <= SMALL_BLOCK else 4)
+    most = int(sizes.max())  # Long documents can take it just past `block_size`.
+    capacity = padded_size(most, steps=1 if most <= SMALL_BLOCK else 4 if most <= block_size else 8)
     dealt = np.argsort(block_of, kind="stable")
     gaps = offsets_of(capacity - sizes)[block_of[dealt]]
     return Packing(order[dealt], offsets_of(lengths[dealt])[:-1] + gaps, blocks, capacity)
