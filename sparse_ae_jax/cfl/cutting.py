@@ -16,6 +16,7 @@ from sparse_ae_jax.cfl.costs import Costs
 _PIECES_PER_BLOCK = 16  # Enough to fill blocks evenly.
 _SHARE_OF_GAP = 1 / 8
 _CANDIDATES = 64
+_SLICE = 2**22  # Bounds the memory used before the solve is known to fit.
 
 
 def pieces(corpus: Corpus, costs: Costs, block_size: int, gap: float) -> Corpus:
@@ -42,7 +43,13 @@ def _halves_cost_one_pointer(costs: Costs) -> bool:
 
 def _is_lone_pair(corpus: Corpus, seconds: np.ndarray) -> np.ndarray:
     """Whether the token at each of these positions follows the one before it only there."""
-    pairs = corpus.tokens[:-1].astype(np.int64) << 32 | corpus.tokens[1:]
-    asked, distinct = pandas.factorize(pairs[seconds - 1])
-    found = pandas.Index(distinct).get_indexer(pairs)
-    return np.bincount(found[found >= 0])[asked] == 1
+
+    def pairs(places: np.ndarray | slice) -> np.ndarray:
+        return corpus.tokens[:-1][places].astype(np.int64) << 32 | corpus.tokens[1:][places]
+
+    asked, distinct = pandas.factorize(pairs(seconds - 1))
+    index, counts = pandas.Index(distinct), np.zeros(len(distinct), np.int64)
+    for first in range(0, len(corpus.tokens), _SLICE):
+        found = index.get_indexer(pairs(slice(first, first + _SLICE)))
+        counts += np.bincount(found[found >= 0], minlength=len(counts))
+    return counts[asked] == 1

@@ -39,8 +39,8 @@ def along(
 
     Args:
         prepare: Makes a lane's edges from its part of `per_pointer`, which is padded with zeros.
-        read: Takes those costs, less a constant, for a lane's L positions and the K past it, and
-            then the lane's part of `per_pointer`. Returns a vector of length L.
+        read: Takes those costs, less a constant, for a lane's L positions and the K past it;
+            then the lane's edges, and its part of `per_pointer`. Returns a vector of length L.
         per_pointer: Arrays, of which the last holds costs.
         form: See `cheapest_cover`.
 
@@ -70,7 +70,7 @@ def least(a: Array, b: Array) -> Array:
 
 
 def running_least(rows: Float[Array, "K n"], *, reverse: bool = False) -> Float[Array, "K n"]:
-    """`lax.cummin` over the lengths, in O(Kn)."""
+    """`lax.cummin` over the lengths, sure to take O(Kn) work."""
 
     def admit(so_far: Array, row: Array) -> tuple[Array, Array]:
         so_far = least(so_far, row)

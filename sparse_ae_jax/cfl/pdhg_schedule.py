@@ -36,7 +36,7 @@ class Pdhg:
         least, gaps = self._take_up(search), []
         for turn in itertools.count():
             forecast = yield from self._relax(search, least, _MOST_STEPS << max(turn - 1, 0))
-            least = _MOST_STEPS if turn else _LEAST_STEPS  # Twice wrong, the forecast is set aside.
+            least = _MOST_STEPS if turn else _LEAST_STEPS  # After two misses, doubt the forecast.
             yield from self._check(search, forecast, turn)
             if turn == 1 and not search.converged:
                 rounding.unguided(search)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import pairwise
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -20,7 +21,8 @@ DEFAULT = costs.checked(3, 1.0, None)
 def test_cuts_fall_only_in_long_documents_between_a_pair_that_occurs_once(lengths, alphabet):
     random = np.random.default_rng(alphabet)
     corpus = cfl.Corpus.from_tokens(random.integers(alphabet, size=size) for size in lengths)
-    pieces, pairs = cutting.pieces(corpus, DEFAULT, 1024, 0.5), Counter(pairwise(corpus.tokens))
+    with mock.patch.object(cutting, "_SLICE", 99):
+        pieces, pairs = cutting.pieces(corpus, DEFAULT, 1024, 0.5), Counter(pairwise(corpus.tokens))
     cuts = np.setdiff1d(pieces.offsets, corpus.offsets)
     assert len(pieces) == len(corpus) + len(cuts)
     assert all(pairs[corpus.tokens[cut - 1], corpus.tokens[cut]] == 1 for cut in cuts)
