@@ -17,6 +17,7 @@ from sparse_ae_jax.cfl.packing import SMALL_BLOCK, Packing, pack, padded_size
 from sparse_ae_jax.runtime import checks
 
 _FREQUENT = 2**19  # An n-gram that comes once in this many positions is likely to stay in cache.
+_FORBIDDING = 1000  # Times the median cost, or that of the unigrams if it is less.
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,17 @@ class Groups:
         """The costs as float64 arrays on the host."""
         padding = FIRST_GROUP, self.slots - FIRST_GROUP - len(self.lengths)
         entry = costs.entry.of(self.lengths, self.ngrams)
+        every_length = np.arange(1, costs.max_length + 1)
         if costs.pointer.by_ngram:
             pointer = costs.pointer.of(self.lengths, self.ngrams)
-            per_pointer, pointer = pointer.mean(), np.pad(pointer, padding)
+            per_pointer, pointer = _typical(pointer, self.lengths), np.pad(pointer, padding)
         else:
-            per_pointer, pointer = costs.pointer.by_length.mean(), costs.pointer.by_length[:, None]
+            pointer = costs.pointer.by_length[:, None]
+            per_pointer = _typical(costs.pointer.by_length, every_length)
         if costs.entry.by_ngram:
-            per_token = np.mean(entry / self.lengths)
+            per_token = _typical(entry / self.lengths, self.lengths)
         else:
-            per_token = np.mean(costs.entry.by_length / np.arange(1, costs.max_length + 1))
+            per_token = _typical(costs.entry.by_length / every_length, every_length)
         # Fitted to words and characters with pointers from a tenth to five times a token's cost.
         scale = ((per_pointer + per_token / 100) ** 2 * (per_token + per_pointer / 100)) ** (1 / 3)
         arrays: dict[str, Any] = {
@@ -59,6 +62,13 @@ class Groups:
             "scale": np.float64(max(scale, 1e-20)),
         }
         return Prices(**arrays)
+
+
+def _typical(costs: np.ndarray, lengths: np.ndarray) -> float:
+    """The mean, leaving out costs so high that they only forbid their n-grams."""
+    kinds = costs[costs > 0], costs[(costs > 0) & (lengths == 1)]
+    usual = min((np.median(kind) for kind in kinds if len(kind)), default=0)
+    return float(costs[costs <= _FORBIDDING * usual].mean())
 
 
 def index(

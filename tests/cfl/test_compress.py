@@ -97,6 +97,17 @@ def test_costs_may_be_given_for_each_ngram(solver):
     assert result.pointer_cost is None
 
 
+@pytest.mark.parametrize("name", ["pointer_cost", "dictionary_cost"])
+@pytest.mark.parametrize("most", [True, False])
+def test_forbidding_ngrams_by_their_cost_does_not_upset_the_solver(name, most):
+    def cost(ngram):
+        is_forbidden = len(ngram) > 1 and (most != (ngram[0] == 0))
+        return 1e12 if is_forbidden else len(ngram) if name == "dictionary_cost" else 1
+
+    result = cfl.compress(corpora.zipf_corpus(1500, 50), max_length=3, **{name: cost})
+    assert result.status == "converged"
+
+
 def test_rounding_never_lifts_the_bound_above_the_optimum():
     corpus = cfl.Corpus.from_tokens([[0, 1, 0, 1] * 100])
     result = cfl.compress(corpus, max_length=1, pointer_cost=0.1)
