@@ -44,7 +44,7 @@ class Dictionary(Sequence[Ngram]):
         longer = np.flatnonzero(lengths > 1)
         for k in range(1, max_length):
             keys = node[longer] * len(corpus.vocabulary) + corpus.tokens[starts[longer] + k]
-            codes, distinct = pandas.factorize(keys, size_hint=len(keys) // 8)
+            codes, distinct = pandas.factorize(keys, size_hint=len(keys) // 2)
             node[longer], nodes = codes + nodes, nodes + len(distinct)
             longer = longer[lengths[longer] > k + 1]
         examples = np.full(nodes, -1)
@@ -53,7 +53,7 @@ class Dictionary(Sequence[Ngram]):
         columns = np.arange(max_length)
         tokens = corpus.tokens.take(starts[examples, None] + columns, mode="clip")
         entries = np.where(columns < lengths[examples, None], tokens, np.int32(-1))
-        order = np.lexsort(entries.T[::-1])
+        order = _row_order(entries + 1, len(corpus.vocabulary) + 1)
         entry_of = np.empty(nodes, np.int32)
         entry_of[node[examples[order]]] = np.arange(len(order))
         unpriced = cls(entries[order], np.empty(0), corpus.vocabulary, corpus.splitter)
@@ -196,3 +196,13 @@ class Dictionary(Sequence[Ngram]):
             entry_of[node[ending]] = ending
             levels.append((pandas.Index(edges), entry_of))
         return levels
+
+
+def _row_order(digits: np.ndarray, base: int) -> np.ndarray:
+    """The order of distinct rows. Sorting them as numbers is several times as fast as `lexsort`."""
+    numbers, limit = np.zeros(len(digits), np.int64), 1
+    for column in digits.T:
+        if limit * base >= 2**63:
+            numbers, limit = np.unique(numbers, return_inverse=True)[1], len(digits)
+        numbers, limit = numbers * base + column, limit * base
+    return np.argsort(numbers)

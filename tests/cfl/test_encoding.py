@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from sparse_ae_jax import cfl
 from sparse_ae_jax.cfl import encoding
+from sparse_ae_jax.cfl.costs import Cost
 from tests.cfl.dense import random_documents
 
 documents = st.lists(st.lists(st.integers(0, 4), max_size=15), max_size=5)
@@ -120,3 +121,15 @@ def test_a_damaged_file_is_refused(ice_tea, tmp_path):
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(ValueError, match="damaged"):
         cfl.load(path)
+
+
+@given(st.integers(0, 2**16), st.sampled_from([2, 70_000]))
+def test_entries_are_sorted_even_if_they_do_not_fit_one_integer(seed, vocabulary):
+    random = np.random.default_rng(seed)
+    tokens = random.choice([0, 1, vocabulary - 1], 300).astype(np.int32)
+    corpus = cfl.Corpus(tokens, np.array([0, 300]), tuple(range(vocabulary)), None)
+    starts, lengths = np.arange(236), random.integers(1, 65, 236)
+    dictionary, entries = cfl.Dictionary.of_spans(corpus, starts, lengths, Cost(np.ones(64)))
+    spans = [tuple(tokens[i : i + size].tolist()) for i, size in zip(starts, lengths, strict=True)]
+    assert list(dictionary) == sorted(set(spans))
+    assert [dictionary[entry] for entry in entries] == spans
