@@ -49,7 +49,7 @@ def solve(indexed: Indexed, *, steps: int = 64, sweeps: int = 32) -> Solution:
     split = certificate.split_costs(certificate.add_demand(zeros, indexed.block, offers), prices)
     believed = lax.fori_loop(0, sweeps, sweep, (offers, beliefs.init(split, caps, prices)))[1]
     w, cost = _cheapest_of_covers(indexed, believed.unpaid)
-    return Solution(w, cost, certificate.lower_bound(indexed, relaxed.y))
+    return Solution(w, cost, certificate.lower_bound(indexed, relaxed.mean_y))
 
 
 def _cheapest_of_covers(indexed: Indexed, unpaid: Array) -> tuple[Array, Array]:

@@ -32,18 +32,27 @@ from sparse_ae_jax.cfl.proximal import Excess, add_excess, clip_to_caps, newton_
 # for a few steps, so a crowd must thin out slowly: a stretch of 1.7, or a memory of 0.5, diverges.
 _STRETCH, _CROWD_MEMORY = 1.45, 0.8
 _LEAST_CROWD = 2.0
+_RECENCY = 5  # Step k counts in the mean as about k to the power of one less than this.
 _HEAD_START = 1.8  # In plain steps. From 3 on it overshoots.
 _NEAR = 0.75  # The share of its cap above which a pointer damps the Newton step.
 
 
 class Iterate(NamedTuple):
-    """One block's state. `imbalance` is Σ min(y, 2ω)·|1 − Xw| + iΣ y; its real part falls to 0."""
+    """One block's state.
+
+    Attributes:
+        imbalance: Σ min(y, 2ω)·|1 − Xw| + iΣ y. Its real part falls to 0.
+        mean_y: A mean of y that favours the later of its `age` steps. In the end y circles the
+            optimum in slow waves, and their mean gives the better bound.
+    """
 
     q: Float[Array, "K n"]
     y: Float[Array, " n"]
     covered: Float[Array, " n"]
     crowd: Float[Array, " n"]
     imbalance: Complex[Array, ""]
+    mean_y: Float[Array, " n"]
+    age: Float[Array, ""]
 
 
 class Lean(NamedTuple):
@@ -73,7 +82,8 @@ def init(indexed: Indexed) -> Iterate:
     alone = jnp.minimum(indexed.pointer_costs[0] + shared, prices.lone_entry[0])
     zeros = jnp.zeros(indexed.valid.shape, prices.entry.dtype)
     y = indexed.valid[0] * jnp.maximum(alone, prices.scale)
-    return Iterate(zeros, y, zeros[0], coverage(indexed, zeros + 0.5), lax.complex(y[0], y[0]))
+    crowd = coverage(indexed, zeros + 0.5)
+    return Iterate(zeros, y, zeros[0], crowd, lax.complex(y[0], y[0]), y, zeros[0, 0])
 
 
 def repriced(now: Iterate, caps: Float[Array, " S"], old: Indexed, prices: Prices) -> Iterate:
@@ -88,7 +98,7 @@ def repriced(now: Iterate, caps: Float[Array, " S"], old: Indexed, prices: Price
     rise = now.y * growth / jnp.maximum(chain_coverage(w), 1e-3)
     q = w + (now.q - w) * old.prices.scale / prices.scale
     q += _HEAD_START * _tau(prices) * (coverage_transpose(old, rise) - change)
-    return now._replace(q=q, y=now.y + rise)
+    return now._replace(q=q, y=now.y + rise, age=0 * now.age)
 
 
 def move_caps(
@@ -118,7 +128,8 @@ def advance(
     q, y, covered = jax.tree.map(lambda a, b: a + _STRETCH * (b - a), now[:3], (q, y, covered))
     # XLA would hand two real sums to a library, whose threads compete with the other blocks'.
     imbalance = lax.complex(jnp.clip(y, 0, 2 * omega) * jnp.abs(1 - covered), y).sum()
-    after = Iterate(q, y, covered, crowd, imbalance)
+    mean_y = y + (now.mean_y - y) * (now.age / (now.age + _RECENCY))
+    after = Iterate(q, y, covered, crowd, imbalance, mean_y, now.age + 1)
     return add_excess(excess, indexed.block, q, caps, _NEAR), after
 
 

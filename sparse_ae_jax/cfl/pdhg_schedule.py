@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator
 import jax
 import numpy as np
 
-from sparse_ae_jax.cfl import pdhg, rounding
+from sparse_ae_jax.cfl import certificate, pdhg, rounding
 from sparse_ae_jax.cfl.forecast import Forecast
 from sparse_ae_jax.cfl.layout import Prices
 from sparse_ae_jax.cfl.search import Search, Split
@@ -16,7 +16,9 @@ from sparse_ae_jax.cfl.workers import to_host
 _STALL = 0.9  # A turn that leaves more than this share of the gap is the last.
 _EXCHANGE_STEPS, _EXCHANGE_SWEEPS = 64, 4
 _LEAST_STEPS, _LEAST_COLD_STEPS = 3, 8  # Until then the imbalance swings, and can dip by chance.
-_MOST_STEPS, _MOST_SWEEPS = 48, 8  # In a first turn.
+_MOST_STEPS, _MOST_SWEEPS = 48, 8  # Before a first check.
+_MOST_ATTEMPTS, _NEAR_MISS = 4, 1.5
+_WARM_AGE, _SETTLED_AGE = 24, 38  # A warm start is worth about so many steps.
 _EASY_STEPS = 24  # Compiling a sweep takes longer than a whole solve of so few.
 _STEPS_PER_SWEEP = 10  # The longer a relaxation took, the more a failed check would cost.
 _FIRST_CAUTION = 1.15
@@ -26,25 +28,18 @@ _undecided, _partly_free = map(jax.jit, (pdhg.undecided, pdhg.partly_free))
 
 
 class Pdhg:
-    """Ever longer turns of relaxing, for the bound, and of rounding or exchanging, for a cover."""
+    """Relaxing, for the bound, in turn with rounding or exchanging, for a cover."""
 
     def __init__(self, search: Search) -> None:
         self._has_checked = False
         self._start(search)
 
     def steps(self, search: Search) -> Iterator[None]:
-        least, gaps = self._take_up(search), []
-        for turn in itertools.count():
-            forecast = yield from self._relax(search, least, _MOST_STEPS << max(turn - 1, 0))
-            least = _MOST_STEPS if turn else _LEAST_STEPS  # After two misses, doubt the forecast.
-            yield from self._check(search, forecast, turn)
-            if turn == 1 and not search.converged:
-                rounding.unguided(search)
-            if turn >= 2 and not search.converged:
-                yield from self._exchange(search, range(3 << turn - 2, 3 << turn - 1))
-            gaps.append(search.gap)
-            if search.converged or (turn >= 4 and gaps[-1] > _STALL * gaps[-2]):
-                return
+        yield from self._follow_the_forecast(search)
+        if not search.converged:
+            rounding.unguided(search)
+        if not search.converged:
+            yield from self._persist(search)
 
     def propose(self, search: Search) -> None:
         search.try_split(self._split(search))
@@ -62,6 +57,27 @@ class Pdhg:
             arguments=(self._caps, prices or search.prices, lean),
         )
 
+    def _follow_the_forecast(self, search: Search) -> Iterator[None]:
+        """Check as soon as that should pass, and again soon after a miss, unless both are wide."""
+        least = self._take_up(search)
+        for attempt in range(_MOST_ATTEMPTS):
+            forecast = yield from self._relax(search, least, _MOST_STEPS)
+            yield from self._check(search, forecast, attempt)
+            if search.converged or (attempt and search.gap > _NEAR_MISS * search.target):
+                return
+            least = _LEAST_STEPS * (1 + attempt)
+
+    def _persist(self, search: Search) -> Iterator[None]:
+        """Ever longer turns, each with exchanges, until the gap no longer shrinks."""
+        for turn in itertools.count():
+            before = search.gap
+            forecast = yield from self._relax(search, _MOST_STEPS, 2 * _MOST_STEPS << turn)
+            yield from self._check(search, forecast, 2 + turn)
+            if not search.converged:
+                yield from self._exchange(search, range(3 << turn, 6 << turn))
+            if search.converged or (turn >= 2 and search.gap > _STALL * before):
+                return
+
     def _take_up(self, search: Search) -> int:
         """Start afresh, or from the last costs. Returns the fewest steps worth judging."""
         if not 1 / _LEAP < search.scale / self._search.scale < _LEAP:
@@ -76,6 +92,7 @@ class Pdhg:
         self._now = search.workers.map(pdhg.init, search.problems)
         self._caps = search.for_every_group(0)
         self._search, self._caution = search, _FIRST_CAUTION
+        self._age = 0
 
     def _follow(self, search: Search) -> None:
         """Carry the iterate over to the costs of `search`. Cheaper pointers forgive more."""
@@ -85,9 +102,11 @@ class Pdhg:
             pdhg.repriced, self._now, caps, previous.problems, prices, overwrite=(0,)
         )
         self._caution *= math.sqrt(search.scale / previous.scale)
+        self._age = _WARM_AGE
 
     def _relax(self, search: Search, least: int, most: int) -> Generator[None, None, Forecast]:
         for step in range(1, most + 1):
+            self._age += 1
             yield self.step(search, pdhg.Lean())
             is_due = step >= least and step % (1 + step // 24) == 0  # A look stalls an accelerator.
             if is_due and (forecast := self._forecast(search)).is_relaxed(search.target):
@@ -95,7 +114,7 @@ class Pdhg:
         return self._forecast(search)
 
     def _check(self, search: Search, forecast: Forecast, turn: int) -> Iterator[None]:
-        split, self._has_checked = self._split(search), True
+        split, self._has_checked = self._relaxed_split(search), True
         search.try_split(split)
         if search.converged:
             return
@@ -130,6 +149,13 @@ class Pdhg:
         undecided, cost = float(to_host(_undecided(self._caps, search.prices))), sums.imag or 1.0
         is_easy = not self._has_checked and search.steps <= _EASY_STEPS
         return Forecast(undecided / abs(cost), sums.real / abs(cost), self._caution, is_easy)
+
+    def _relaxed_split(self, search: Search) -> Split:
+        """By the last step while the iterate is still on its way, and then by the mean of y."""
+        if self._age < _SETTLED_AGE:
+            return self._split(search)
+        means = [now.mean_y for now in self._now]
+        return search.split(search.workers.map(certificate.surplus, search.problems, means))
 
     def _split(self, search: Search) -> Split:
         caps = search.workers.spread(self._caps)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from scipy import optimize
 
 from sparse_ae_jax import cfl
 
@@ -70,3 +71,10 @@ def check_cover(result, documents, pointer_cost=lambda _: 1.0, dictionary_cost=l
     assert result.objective == pytest.approx(
         paid + sum(map(dictionary_cost, dictionary)), rel=1e-11
     )
+
+
+def least_cover(matrix, costs, pointer=None, used=None):
+    """Covering by intervals is totally unimodular, so the linear programme is exact."""
+    bounds = [(used, used) if p == pointer else (0, 1) for p in range(len(costs))]
+    solved = optimize.linprog(costs, -matrix, -np.ones(len(matrix)), bounds=bounds)
+    return solved.fun if solved.success else np.inf

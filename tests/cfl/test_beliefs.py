@@ -5,20 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import optimize
 
 from benchmarks.cfl import corpora, programme
 from sparse_ae_jax import cfl
 from sparse_ae_jax.cfl import margins
-from tests.cfl.dense import dense
+from tests.cfl.dense import dense, least_cover
 
 gains = jax.jit(margins.gains, static_argnames="form")
-
-
-def least_cover(matrix, costs, pointer, used):
-    bounds = [(used, used) if p == pointer else (0, 1) for p in range(len(costs))]
-    solved = optimize.linprog(costs, -matrix, -np.ones(len(matrix)), bounds=bounds)
-    return solved.fun if solved.success else np.inf
 
 
 @pytest.mark.parametrize("form", ["sequential", "parallel"])

@@ -9,19 +9,16 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
-from benchmarks.cfl import programme
+from benchmarks.cfl import corpora, programme
 from sparse_ae_jax import cfl
+from sparse_ae_jax.cfl import pdhg
 from sparse_ae_jax.cfl.cover import cover_and_cost
-from tests.cfl.dense import dense, random_documents
+from sparse_ae_jax.cfl.proximal import no_excess
+from tests.cfl.dense import dense, least_cover, random_documents
 
 documents = st.lists(st.lists(st.integers(0, 2), max_size=12), min_size=1, max_size=5).filter(any)
 seeds = st.integers(0, 1000)
 cover = jax.jit(cfl.cheapest_cover, static_argnames="form")
-
-
-def least_cover(matrix, costs):
-    """Covering by intervals is totally unimodular, so the linear programme is exact."""
-    return optimize.linprog(costs, -matrix, -np.ones(len(matrix)), bounds=(0, 1)).fun
 
 
 def sorted_prox(problem, q, weight):
@@ -163,3 +160,21 @@ def test_stack_refuses_problems_of_different_lengths():
     corpus = cfl.Corpus.from_texts(["a b"])
     with pytest.raises(ValueError, match="same max_length"):
         cfl.stack([cfl.index(corpus, max_length=2), cfl.index(corpus, max_length=3)])
+
+
+def test_the_mean_multipliers_bound_more_tightly_than_the_last():
+    corpus = corpora.zipf_corpus(1500, length=50)
+    relaxed = programme.build(list(corpus), 3).solve(integral=False).fun
+
+    @jax.jit
+    def bounds(indexed):
+        def step(_, state):
+            excess, now = pdhg.advance(no_excess(state[1]), indexed, *state)
+            return now, pdhg.move_caps(excess, state[1], indexed.prices, pdhg.Lean())
+
+        now, _ = jax.lax.fori_loop(0, 48, step, (pdhg.init(indexed), 0 * indexed.prices.entry))
+        return [cfl.lower_bound(indexed, y) for y in (now.y, now.mean_y)]
+
+    with jax.enable_x64():
+        last, mean = (relaxed - float(bound) for bound in bounds(cfl.index(corpus, max_length=3)))
+    assert 0 <= mean < 0.7 * last
