@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from sparse_ae_jax.autoencoder import Params, product
+from sparse_ae_jax.selection import first_largest
 from sparse_ae_jax.settings import Settings, array, replace, static
 
 
@@ -45,9 +46,9 @@ class Largest(Activation):
     active: int = static()
 
     def __call__(self, pre: Array) -> Array:
-        values, latents = largest(pre, self.active)
-        codes = jnp.zeros_like(pre)
-        return jnp.put_along_axis(codes, latents, jax.nn.relu(values), axis=-1, inplace=False)
+        samples = jax.lax.stop_gradient(pre).reshape(-1, pre.shape[-1])
+        kept = first_largest(samples, self.active).reshape(pre.shape)
+        return jnp.where(kept | jnp.isnan(pre), pre, 0)
 
 
 class Coder(NamedTuple):
@@ -84,8 +85,3 @@ def from_tied(params: Params) -> Coder:
     decoder = params.weights / jnp.where(lengths == 0, 1, lengths)[:, None]
     encoder, no_bias = lengths[:, None] * params.weights, jnp.zeros_like(params.weights[0])
     return Coder(encoder, lengths * params.bias, decoder, no_bias, Above())
-
-
-def largest(values: Float[Array, "... width"], count: int) -> tuple[Array, Array]:
-    """`lax.top_k`, kept in the one form that XLA's CPU back end does not turn into a full sort."""
-    return jax.lax.optimization_barrier(jax.lax.top_k(values, count))

@@ -9,7 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparse_ae_jax import support
-from sparse_ae_jax.methods.trained.top_k import TopK, cutoff
+from sparse_ae_jax.coder import Largest
+from sparse_ae_jax.methods.trained.top_k import TopK
+from sparse_ae_jax.selection import cutoff
 
 SAMPLES, WIDTH, SPLIT = 41, 70, 20
 seeds = st.integers(0, 2**32)
@@ -93,3 +95,33 @@ def test_top_k_selects_each_samples_largest_positive_values(platform, seed, acti
     least = np.sort(values)[:, -active, None]
     kept = selection_on(platform, active)(values)
     np.testing.assert_array_equal(kept, (values >= least) & (values > 0))
+
+
+@functools.cache
+def codes_and_slopes_on(platform, active):
+    def both(pre):
+        with mock.patch("sparse_ae_jax.selection._SORTED_UP_TO", 0):
+            codes, pull_back = jax.vjp(jax.vmap(Largest(active=active)), pre)
+        return codes, pull_back(jax.numpy.ones_like(pre))[0]
+
+    return on(platform, both)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "default"])
+@given(seeds, st.sampled_from([1, 3, 7, 20]))
+def test_codes_are_the_first_of_the_largest_however_many_tie(platform, seed, active):
+    generator = np.random.default_rng(seed)
+    pre = generator.normal(size=(2, 8, 20)).astype(np.float32)
+    pre[0, :4], pre[0, 4], pre[1, 0, 5], pre[1, 1, 9] = pre[0, :4].round(), 1, 1e30, np.inf
+    ranks = np.argsort(np.argsort(-pre, kind="stable"))
+    kept = (ranks < active) & (pre > 0)
+    codes, slopes = codes_and_slopes_on(platform, active)(pre)
+    np.testing.assert_array_equal(codes, np.where(kept, pre, 0))
+    np.testing.assert_array_equal(slopes, kept)
+
+
+@pytest.mark.parametrize("active", [1, 3, 7])
+@pytest.mark.parametrize("samples", [1, 20_000])
+def test_a_nan_is_not_hidden_by_selection(samples, active):
+    pre = np.tile([1.0, np.nan, *range(8)], (samples, 1))
+    assert np.isnan(jax.jit(Largest(active=active).__call__)(pre)[:, 1]).all()

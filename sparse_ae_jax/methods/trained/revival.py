@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from sparse_ae_jax.coder import largest
 from sparse_ae_jax.methods.trained.gradient import Weights
 from sparse_ae_jax.metrics import normalise
+from sparse_ae_jax.selection import largest
 
 # At full strength a newcomer splits an atom that another latent has already learned.
 _ENCODER_LENGTH = 0.5
