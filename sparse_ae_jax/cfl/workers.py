@@ -5,7 +5,6 @@ compiled program uses many cores badly. Blocks are small enough there for a step
 stay in cache, and all have one shape, so a function compiles once however many there are.
 """
 
-import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,16 +17,12 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from sparse_ae_jax.runtime import devices as hardware
+from sparse_ae_jax.runtime.compiling import compiled
 
 _AXIS = "blocks"
 _POINTERS_PER_CPU_BLOCK = 5 * 2**16
 _POINTERS_PER_ACCELERATOR_BLOCK = 5 * 2**23
 _TOKENS_PER_THREAD = 2**13
-# When each core already has a block, letting XLA split every loop takes half as long again.
-_ONE_CORE = {
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-    "xla_cpu_prefer_vector_width": 512,
-}
 
 
 class Plan(NamedTuple):
@@ -90,8 +85,7 @@ class Workers:
             for device in self._mesh.local_devices
             for block in range(per_device)
         ]
-        self._on_cpu = plan.devices[0].platform == "cpu"
-        self._one_core = len(self._device_of) > 1 and self._on_cpu
+        self._platform = plan.devices[0].platform
         self._executor = ThreadPoolExecutor(len(self._device_of))
         self._totals: list[Any] = [None] * len(self._device_of)
 
@@ -124,8 +118,8 @@ class Workers:
         self, function: Callable, *per_block: Sequence[Any], overwrite: tuple[int, ...] = ()
     ) -> list[Any]:
         """`function(*items)` for each block. It may reuse the arguments numbered in `overwrite`."""
-        compiled = _compiled(function, overwrite, self._one_core)
-        return self._for_each_block(lambda _, i: compiled(*(data[i] for data in per_block)))
+        run = self._compiled(function, overwrite)
+        return self._for_each_block(lambda _, i: run(*(data[i] for data in per_block)))
 
     def reduce(
         self,
@@ -150,12 +144,12 @@ class Workers:
         Returns:
             What `then` returns, as shared data, and the blocks' items.
         """
-        compiled, totals = _compiled(function, (0, *overwrite), self._one_core), self._totals
+        run, totals = self._compiled(function, (0, *overwrite)), self._totals
 
         def add(worker: int, i: int) -> Any:
             if i % self._each == 0:
                 self._clear_total(worker, like)
-            totals[worker], item = compiled(totals[worker], *(data[i] for data in per_block))
+            totals[worker], item = run(totals[worker], *(data[i] for data in per_block))
             return item
 
         items = self._for_each_block(add)
@@ -181,6 +175,12 @@ class Workers:
             else flag
         )
 
+    def _compiled(self, function: Callable, overwrite: tuple[int, ...]) -> Callable:
+        one_core = len(self._device_of) > 1
+        return compiled(
+            function, self._platform, one_core, donate_argnums=overwrite, keep_unused=True
+        )
+
     def _joined(self, vectors: list[jax.Array]) -> jax.Array:
         """One vector from each of this host's devices, as part of one array over the mesh."""
         if self._mesh.size == 1:
@@ -191,7 +191,7 @@ class Workers:
 
     def _settled(self, arrays: Any) -> Any:
         """A CPU's threads wait for their work. An accelerator's run ahead, to keep it busy."""
-        return jax.block_until_ready(arrays) if self._on_cpu else arrays
+        return jax.block_until_ready(arrays) if self._platform == "cpu" else arrays
 
     def _clear_total(self, worker: int, like: jax.ShapeDtypeStruct) -> None:
         """Reuse the last total's memory if it fits: fresh pages cost more than the sum itself."""
@@ -199,7 +199,7 @@ class Workers:
         if total is None or (total.shape, total.dtype) != (like.shape, like.dtype):
             del total
             total = jax.device_put(np.empty(like.shape, like.dtype), self._device_of[worker])
-        self._totals[worker] = _compiled(jax.numpy.zeros_like, (0,), self._one_core)(total)
+        self._totals[worker] = self._compiled(jax.numpy.zeros_like, (0,))(total)
 
     def _for_each_block(self, task: Callable[[int, int], Any]) -> list[Any]:
         wide = jax.dtypes.canonicalize_dtype(np.float64) == np.float64
@@ -225,12 +225,6 @@ def _on_device(shared: Any, device: Any) -> Any:
         return next(shard.data for shard in leaf.addressable_shards if shard.device == device)
 
     return jax.tree.map(copy, shared)
-
-
-@functools.cache
-def _compiled(function: Callable, overwrite: tuple[int, ...], one_core: bool) -> Callable:
-    options = _ONE_CORE if one_core else None
-    return jax.jit(function, donate_argnums=overwrite, keep_unused=True, compiler_options=options)
 
 
 @jax.jit(static_argnums=(0, 1))

@@ -19,6 +19,7 @@ from sparse_ae_jax.experiments.grid import Group
 from sparse_ae_jax.experiments.journal import Journal
 from sparse_ae_jax.experiments.plan import Chunk
 from sparse_ae_jax.experiments.table import Table
+from sparse_ae_jax.runtime.devices import cores
 
 CALL_SECONDS = 0.3  # The delay in showing progress, and in answering Ctrl-C.
 FLUSH_SECONDS = 2.0  # The finished work that a kill can lose.
@@ -43,6 +44,7 @@ class Execution:
     def run(self, chunks: Sequence[Chunk], workers: int, report: Callable[[int], Any]) -> None:
         """Run `chunks`, telling `report` of each new number of run-steps taken."""
         queue, devices = deque(chunks), jax.local_devices()
+        self._workers = workers
         with ThreadPoolExecutor(workers) as pool, ThreadPoolExecutor(workers) as self._compilers:
             shared = [jax.device_put([g.arrays for g in self.groups], d) for d in devices[:workers]]
             running = [
@@ -88,7 +90,10 @@ class Execution:
         structure, marks = programs.structure(group), programs.padded(self.marks)
         starting = structure, group.names, len(marks), numbers, arrays, streams
         loop = programs.loop_structure(group)
-        compiled = self._compile_ahead((loop, chunk.size, device), loop, starting, marks)
+        # This choice can change the rounding, so it must not depend on what a resumed sweep lacks.
+        advance = programs.advancer(one_core=2 * min(self._workers, chunk.in_stage) > cores())
+        kind = advance, loop, chunk.size, device
+        compiled = self._compile_ahead(kind, advance, loop, starting, marks)
         progress, facts = programs.start(*starting)
         compiled.result()
         block, blocks = 0, run.block_count(group.method, steps)
@@ -99,7 +104,7 @@ class Execution:
         while block < blocks:
             began, until = time.monotonic(), min(block + self._blocks_per_call[chunk.group], blocks)
             bounds = np.array([steps, block, until], np.int32)
-            progress = programs.advance(loop, numbers, arrays, progress, marks, bounds)
+            progress = advance(loop, numbers, arrays, progress, marks, bounds)
             progress.diverged.block_until_ready()
             now, taken, block = time.monotonic(), until - block, until
             self._blocks_per_call[chunk.group] = (
@@ -127,6 +132,6 @@ class Execution:
         """Compile the loop of each `kind` of chunk in another thread, while this one starts it."""
         with self._lock:
             if kind not in self._compiling:
-                task = jax.enable_x64(self._x64)(programs.compile_advance)
+                task = jax.enable_x64(self._x64)(programs.compile_ahead)
                 self._compiling[kind] = self._compilers.submit(task, *arguments)
             return self._compiling[kind]

@@ -12,7 +12,7 @@ from sparse_ae_jax.experiments.grid import Group
 from sparse_ae_jax.runtime import devices, memory
 
 # A CPU chunk's weights and samples should stay in a core's cache.
-_CACHE_BYTES = 280_000
+_CACHE_BYTES = 560_000
 _MAX_CPU_CHUNK = 256
 _MAX_CHUNK = 2**15  # GPU grids end at 65,535.
 _MEMORY_SHARE = 0.7
@@ -32,13 +32,17 @@ class Stage(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """Runs that go through one `vmap`: `points` index the group's, and are paired with `runs`."""
+    """Runs that go through one `vmap`: `points` index the group's, and are paired with `runs`.
+
+    Its stage has `in_stage` chunks in all, however many of them are still to be run.
+    """
 
     name: str
     group: int
     size: int
     points: np.ndarray
     runs: np.ndarray
+    in_stage: int
 
 
 class Footprint(NamedTuple):
@@ -86,14 +90,20 @@ def chunk_size(footprint: Footprint, items: int, workers: int) -> int:
 def chunks(stages: Sequence[Stage], groups: Sequence[Group], runs: int) -> Iterator[Chunk]:
     """The chunks that hold the first `runs` runs, taking the groups in turn."""
     for start, stop, sizes in stages:
-        wanted = [(min(stop, runs) - start) * len(group.cells) for group in groups]
-        counts = [-(-items // size) for items, size in zip(wanted, sizes, strict=True)]
+        counts = _counts(min(stop, runs) - start, groups, sizes)
+        in_stage = sum(_counts(stop - start, groups, sizes))
         for number in range(max(counts)):
             for index, (group, size) in enumerate(zip(groups, sizes, strict=True)):
                 if number < counts[index]:
                     end = min((number + 1) * size, (stop - start) * len(group.cells))
                     offsets, points = np.divmod(np.arange(number * size, end), len(group.cells))
-                    yield Chunk(f"{start}-{index}-{number}", index, size, points, start + offsets)
+                    name = f"{start}-{index}-{number}"
+                    yield Chunk(name, index, size, points, start + offsets, in_stage)
+
+
+def _counts(runs: int, groups: Sequence[Group], sizes: Sequence[int]) -> list[int]:
+    pairs = zip(groups, sizes, strict=True)
+    return [-(-runs * len(group.cells) // size) for group, size in pairs]
 
 
 def _bytes(tree: Any) -> int:

@@ -12,6 +12,7 @@ from sparse_ae_jax import planted, settings
 from sparse_ae_jax.experiments import run
 from sparse_ae_jax.experiments.grid import Group
 from sparse_ae_jax.experiments.run import Progress
+from sparse_ae_jax.runtime.compiling import compiled
 
 Leaves = list[Any]
 
@@ -63,7 +64,11 @@ def start(
     return jax.vmap(one, (0, None, 0))(numbers, arrays, streams)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+def advancer(one_core: bool) -> Any:
+    """`advance`, compiled."""
+    return compiled(advance, jax.default_backend(), one_core, static_argnums=0)
+
+
 def advance(
     structure: Any, numbers: Leaves, arrays: Leaves, progress: Progress, marks: Array, bounds: Array
 ) -> Progress:
@@ -76,8 +81,8 @@ def advance(
     return jax.vmap(one)(numbers, progress)
 
 
-def compile_advance(loop: Any, starting: tuple[Any, ...], marks: np.ndarray) -> None:
-    """Put `advance` in JAX's caches, for the runs that `start(*starting)` will give."""
+def compile_ahead(advance: Any, loop: Any, starting: tuple[Any, ...], marks: np.ndarray) -> None:
+    """Put an `advancer` in JAX's caches, for the runs that `start(*starting)` will give."""
     *_, numbers, arrays, streams = starting
     progress = jax.tree.map(
         lambda like: like.update(sharding=streams.sharding), start.eval_shape(*starting)[0]

@@ -21,6 +21,7 @@ from sparse_ae_jax.fitting.checkpoint import Position
 from sparse_ae_jax.fitting.model import Model
 from sparse_ae_jax.methods.method import Method, Span
 from sparse_ae_jax.runtime import checks, memory, storage, trees
+from sparse_ae_jax.runtime.compiling import compiled
 from sparse_ae_jax.runtime.progress import bar
 from sparse_ae_jax.settings import axes
 
@@ -118,10 +119,10 @@ def _training(
     block = method.block_steps, method.samples_per_step, shuffled.rows.shape[1]
     blocks = _blocks_per_call(method, math.prod(block))
     batches = shuffled.batches(blocks * block[0] * block[1], position.step * block[1])
-    batch = next(batches)
+    batch, advance = next(batches), _advancer()
     while position.step < steps:
         bounds = np.int32(position.step), np.int32(steps)
-        state, is_finite = _advance(method, position.state, batch.reshape(blocks, *block), *bounds)
+        state, is_finite = advance(method, position.state, batch.reshape(blocks, *block), *bounds)
         position = Position(state, min(position.step + blocks * block[0], steps))
         if position.step < steps:
             batch = next(batches)
@@ -178,7 +179,10 @@ def _start(posed: problem.Data, method: Method, seed: jax.Array) -> Any:
     return method.init(key, posed, posed.init(key))
 
 
-@jax.jit
+def _advancer() -> Callable:
+    return compiled(_advance, jax.default_backend(), one_core=False)
+
+
 def _advance(
     method: Method, state: Any, blocks: jax.Array, first: jax.Array, steps: jax.Array
 ) -> tuple[Any, jax.Array]:

@@ -22,9 +22,9 @@ import numpy as np
 import sparse_ae_jax as sae
 from sparse_ae_jax.experiments import programs
 
-advance, used = programs.advance, set()
-programs.advance = lambda *given: used.update(given[3].stream.devices()) or advance(*given)
-programs.advance.lower = advance.lower
+advance, used = programs.advancer(one_core=True), set()
+spy = lambda *given: used.update(given[3].stream.devices()) or advance(*given)
+spy.lower, programs.advancer = advance.lower, lambda one_core: spy
 problem, method = sae.planted.Mixture(atoms=3, dim=6), sae.NormSGD(width=8)
 result = sae.sweep(problem, method, 200, runs=7, directory=directory)
 assert used == set(jax.local_devices()), used

@@ -1,4 +1,5 @@
 import errno
+import functools
 import os
 import subprocess
 import sys
@@ -23,17 +24,23 @@ def sweep(directory=None, runs=4, norm=(1.5, 2.0), steps=1000):
 @pytest.fixture
 def blocks(monkeypatch):
     """Count the blocks taken, one per call; and press Ctrl-C at the count in `blocks.interrupt`."""
-    advance, lock = programs.advance, threading.Lock()
+    advancer, lock = programs.advancer, threading.Lock()
 
-    def counted(*arguments):
+    def counted(advance, *arguments):
         with lock:
             counted.taken += int(arguments[-1][2] - arguments[-1][1])
             if counted.taken == counted.interrupt:
                 raise KeyboardInterrupt
         return advance(*arguments)
 
-    counted.taken, counted.interrupt, counted.lower = 0, None, advance.lower
-    monkeypatch.setattr(programs, "advance", counted)
+    @functools.cache
+    def spied(one_core):
+        spy = functools.partial(counted, advancer(one_core))
+        spy.lower = advancer(one_core).lower
+        return spy
+
+    counted.taken, counted.interrupt = 0, None
+    monkeypatch.setattr(programs, "advancer", spied)
     monkeypatch.setattr(execution, "CALL_SECONDS", 0)
     monkeypatch.setattr(execution, "CHECKPOINT_SECONDS", 0)
     return counted

@@ -78,12 +78,16 @@ def test_each_run_agrees_with_train_and_can_be_replayed(grid):
 
 
 def test_new_numbers_and_steps_compile_nothing():
+    def counts():
+        loops = sum(programs.advancer(one_core)._cache_size() for one_core in (False, True))
+        return programs.start._cache_size(), loops
+
     sweep()
-    compiled = programs.start._cache_size(), programs.advance._cache_size()
+    compiled = counts()
     sweep(norm=[2, 2.5], runs=4, steps=77)
-    assert (programs.start._cache_size(), programs.advance._cache_size()) == compiled
+    assert counts() == compiled
     sweep(start="gaussian")
-    assert programs.advance._cache_size() == compiled[1]
+    assert counts()[1] == compiled[1]
 
 
 def test_a_usual_record_can_be_left_out():

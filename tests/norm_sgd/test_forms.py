@@ -38,7 +38,7 @@ def test_fast_forms_follow_numpy(form, options):
 
 
 def test_tiles_of_a_wide_network_follow_numpy():
-    assert_follows_numpy(NormSGD(width=1003, form="tiled"), dim=100, stop=12)
+    assert_follows_numpy(NormSGD(width=2003, form="tiled"), dim=100, stop=12)
 
 
 def test_an_activation_of_ones_own_is_differentiated():

@@ -57,7 +57,7 @@ def test_norm_sgd_is_merged_without_being_told_the_number_of_atoms(mixture, offs
 def test_an_interrupted_fit_leaves_a_usable_model_and_resumes_exactly(
     mixture, tmp_path, monkeypatch
 ):
-    x, advance, calls = 30 * mixture.x + 1e4, driver._advance, []
+    x, advance, calls = 30 * mixture.x + 1e4, driver._advancer(), []
     unbroken = sae.fit(x, METHOD, steps=1200)
 
     def interrupted(*arguments):
@@ -66,7 +66,7 @@ def test_an_interrupted_fit_leaves_a_usable_model_and_resumes_exactly(
             raise KeyboardInterrupt
         return advance(*arguments)
 
-    monkeypatch.setattr(driver, "_advance", interrupted)
+    monkeypatch.setattr(driver, "_advancer", lambda: interrupted)
     with pytest.raises(KeyboardInterrupt):
         sae.fit(x, METHOD, steps=1200, directory=tmp_path)
     partial = sae.load(tmp_path)

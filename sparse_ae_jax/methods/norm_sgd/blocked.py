@@ -17,7 +17,7 @@ from sparse_ae_jax.methods.norm_sgd.rule import Neurons, Numbers, Products
 Block = Float[Array, "steps samples dim"]
 
 # Weights that stay in a CPU core's second-level cache while a block of steps passes over them.
-_TILE_ENTRIES = 2**15
+_TILE_ENTRIES = 2**16
 
 
 def advance(
