@@ -33,6 +33,7 @@ def among_largest(values: Values, count: int) -> Marks:
     return down_to(least)
 
 
+@jax.jit(static_argnums=1)
 def first_largest(values: Values, count: int) -> Marks:
     """`among_largest`, with ties going to the first."""
 

@@ -32,7 +32,7 @@ from sparse_ae_jax.cfl.proximal import Excess, add_excess, clip_to_caps, newton_
 # for a few steps, so a crowd must thin out slowly: a stretch of 1.7, or a memory of 0.5, diverges.
 _STRETCH, _CROWD_MEMORY = 1.45, 0.8
 _LEAST_CROWD = 2.0
-_RECENCY = 5  # Step k counts in the mean as about k to the power of one less than this.
+_RECENCY = 5  # Gives step k a weight of about k⁴ in `mean_y`.
 _HEAD_START = 1.8  # In plain steps. From 3 on it overshoots.
 _NEAR = 0.75  # The share of its cap above which a pointer damps the Newton step.
 

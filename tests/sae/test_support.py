@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sparse_ae_jax import support
 from sparse_ae_jax.coder import Largest
 from sparse_ae_jax.methods.trained.top_k import TopK
-from sparse_ae_jax.selection import cutoff
+from sparse_ae_jax.selection import cutoff, first_largest
 
 SAMPLES, WIDTH, SPLIT = 41, 70, 20
 seeds = st.integers(0, 2**32)
@@ -100,7 +100,10 @@ def test_top_k_selects_each_samples_largest_positive_values(platform, seed, acti
 @functools.cache
 def codes_and_slopes_on(platform, active):
     def both(pre):
-        with mock.patch("sparse_ae_jax.selection._SORTED_UP_TO", 0):
+        with (
+            mock.patch("sparse_ae_jax.selection._SORTED_UP_TO", 0),
+            mock.patch("sparse_ae_jax.coder.first_largest", first_largest.__wrapped__),
+        ):
             codes, pull_back = jax.vjp(jax.vmap(Largest(active=active)), pre)
         return codes, pull_back(jax.numpy.ones_like(pre))[0]
 
@@ -124,4 +127,4 @@ def test_codes_are_the_first_of_the_largest_however_many_tie(platform, seed, act
 @pytest.mark.parametrize("samples", [1, 20_000])
 def test_a_nan_is_not_hidden_by_selection(samples, active):
     pre = np.tile([1.0, np.nan, *range(8)], (samples, 1))
-    assert np.isnan(jax.jit(Largest(active=active).__call__)(pre)[:, 1]).all()
+    assert np.isnan(Largest(active=active)(pre)[:, 1]).all()
