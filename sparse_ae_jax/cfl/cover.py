@@ -5,7 +5,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Int8
 
 from sparse_ae_jax.cfl import paths
-from sparse_ae_jax.cfl.layout import Indexed
+from sparse_ae_jax.cfl.layout import OUTSIDE, Indexed
 from sparse_ae_jax.cfl.paths import Form
 
 _BASE = 256
@@ -44,6 +44,12 @@ def cover_and_cost(
 def as_mask(lengths: Int8[Array, " n"], max_length: int) -> Bool[Array, "K n"]:
     """The pointers that `lengths` names, as a binary w."""
     return lengths[None] == jnp.arange(1, max_length + 1, dtype=lengths.dtype)[:, None]
+
+
+def slots_of(indexed: Indexed, lengths: Int8[Array, " n"]) -> Int[Array, " n"]:
+    """The slot of each pointer that `lengths` names, and `OUTSIDE` where none starts."""
+    groups = indexed.block.groups
+    return jnp.where(as_mask(lengths, len(groups)), groups, OUTSIDE).max(axis=0)
 
 
 def _best_moves(

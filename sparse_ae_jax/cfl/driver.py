@@ -18,7 +18,7 @@ from sparse_ae_jax.cfl.encoding import Pointers, locate
 from sparse_ae_jax.cfl.indexing import check_corpus
 from sparse_ae_jax.cfl.instance import Instance, placed
 from sparse_ae_jax.cfl.result import Result, Status
-from sparse_ae_jax.cfl.search import Search
+from sparse_ae_jax.cfl.search import Search, Tallied
 from sparse_ae_jax.cfl.solvers import SOLVERS, Solver
 from sparse_ae_jax.runtime import checks
 from sparse_ae_jax.runtime import devices as hardware
@@ -151,6 +151,7 @@ class _Session:
     def __init__(self, instance: Instance, settings: _Settings) -> None:
         self._instance, self._settings = instance, settings
         self._solver: Solver | None = None
+        self._last_cover: Tallied | None = None
         self._interrupted = False
         self._catches_ctrl_c = (
             threading.current_thread() is threading.main_thread()
@@ -167,14 +168,14 @@ class _Session:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def solve(self, costs: Costs, *, last: bool = False) -> _Solved:
-        search = Search(self._instance, costs, self._settings.gap)
-        status = self._run(search)
+        search = Search(self._instance, costs, self._settings.gap, self._last_cover)
+        status, self._last_cover = self._run(search), search.best
         if last:
             self._solver = None  # Frees its arrays before those of the result are made.
         result = partial(
             _result,
             self._instance,
-            search.workers.collect(search.best),
+            search.workers.collect(search.best.lengths),
             costs,
             objective=search.objective,
             lower_bound=search.lower_bound,
@@ -192,7 +193,8 @@ class _Session:
         with bars.bar("compress", total=None, unit="steps", show=self._settings.progress) as bar:
             for _ in solver.steps(search):
                 search.steps += 1
-                bar.set_postfix_str(f"gap {search.gap:.2%}" if search.best else "", refresh=False)
+                if search.has_cover:
+                    bar.set_postfix_str(f"gap {search.gap:.2%}", refresh=False)
                 bar.update()
                 interrupted = search.workers.any(self._interrupted)
                 if interrupted or search.steps == self._settings.max_steps:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 _DEFICIT, _DEFICIT_POWER = 1.57, 0.85
 _LASTING_LOSS, _PASSING_LOSS, _HALVING_SWEEPS = 0.015, 0.116, 0.6
-_BOUNDS_SHARE = 0.6  # Of the target, where several sweeps are needed anyway.
+_BOUNDS_SHARE = 0.55  # Of the target, where several sweeps are needed anyway.
 _HOPEFUL_LOSS, _MOST_UNSWEPT_SHARE = 0.09, 0.7
 _LEAST_UNDECIDED = 0.005
-_MARGIN, _LEAST_CAUTION = 1.08, 0.5
+_MARGIN, _LEAST_CAUTION = 1.03, 0.5
 
 
 class Forecast(NamedTuple):

@@ -10,9 +10,10 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Inexact, Int
 
-from sparse_ae_jax.cfl.layout import LONE, NO_GROUP, OUTSIDE, Block, look_up
+from sparse_ae_jax.cfl.layout import LONE, NO_GROUP, OUTSIDE, STRANDS, Block, look_up
 
 _TILE = 16
+_CACHED_SLOTS = 2**20
 
 
 def of_members(block: Block, per_pointer: Array) -> Array:
@@ -28,6 +29,8 @@ def add_to_members(block: Block, per_pointer: Array, values: Inexact[Array, " M"
 
 def to_pointers(block: Block, table: Inexact[Array, " S"]) -> Inexact[Array, "K n"]:
     """The value in each span's slot."""
+    if len(table) <= _CACHED_SLOTS:
+        return look_up(table, block.groups)
     return lax.platform_dependent(
         block, table, cpu=_in_slot_order, default=lambda block, table: look_up(table, block.groups)
     )
@@ -56,7 +59,8 @@ def add_in_turn(totals: Array, groups: Int[Array, " M"], values: Array) -> Array
 
 
 def add_by_tree(totals: Array, groups: Int[Array, " M"], values: Array) -> Array:
-    """The accelerators' form of `add_by_group`, for sorted `groups`."""
+    """The accelerators' form of `add_by_group`, for `groups` in the order of a block's members."""
+    groups, values = (each.reshape(-1, STRANDS).T.ravel() for each in (groups, values))
     changes = groups[1:] != groups[:-1]
     sums = _running_sums(values, jnp.pad(changes, (1, 0), constant_values=True))
     last = jnp.pad(changes, (0, 1), constant_values=True) & (groups != NO_GROUP)

@@ -15,7 +15,7 @@ from sparse_ae_jax.runtime import memory
 # Bytes for each position, as (fixed, for each unit of max_length), from measured peaks.
 _INDEX_BYTES = 60, 4
 _BY_NGRAM_BYTES = 0, 160
-_SOLVER_BYTES = {"pdhg": (44, 26), "admm": (40, 38)}
+_SOLVER_BYTES = {"pdhg": (48, 26), "admm": (40, 38)}
 _TEMPORARY_BYTES = 40, 36
 _THREAD_BYTES = 0, 2
 

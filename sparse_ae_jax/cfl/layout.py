@@ -17,6 +17,9 @@ LONE = 1
 FIRST_GROUP = 2
 NO_GROUP = 2**31 - 1
 """Pads `Block.members` and `Block.member_groups`."""
+STRANDS = 4
+"""Members are sorted by group, cut into this many strands, and listed from each in turn. Adds to
+one group's total then need not wait for each other."""
 
 
 class Block(NamedTuple):
@@ -24,7 +27,7 @@ class Block(NamedTuple):
 
     Attributes:
         groups: The slot of every span.
-        members: The flat positions in `groups` of the grouped pointers, sorted by group.
+        members: The flat positions in `groups` of the grouped pointers, in `STRANDS`.
         member_groups: Their slots.
     """
 

@@ -40,6 +40,17 @@ def chain_coverage_transpose(y: Float[Array, " n"], max_length: int) -> Float[Ar
     return lax.scan(lengthen, jnp.zeros_like(y), offsets, unroll=unrolled(max_length))[1]
 
 
+def chain_meetings(w: Float[Array, "K n"]) -> Float[Array, " n"]:
+    """The total weight of the pointers that begin at each position or end just before it."""
+
+    def shorten(carry: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array], None]:
+        beginning, ending = carry
+        return (beginning + row, jnp.pad((ending + row)[:-1], (1, 0))), None
+
+    zeros = jnp.zeros_like(w[0])
+    return jnp.add(*lax.scan(shorten, (zeros, zeros), w, reverse=True, unroll=unrolled(len(w)))[0])
+
+
 def gram_bands(indexed: Indexed) -> Float[Array, "K n"]:
     """The bands of XXᵀ (eq. 13–17): entry `[z, i]` counts the pointers that cover i and i + z.
 

@@ -1,15 +1,11 @@
 """The default solver's step: preconditioned primal-dual hybrid gradient on the relaxation.
 
-With τ = 1/(ω·length) for each pointer and σ = ω/crowd for each position:
+With τ = 1/(ω·length) for each pointer, and the step Σ of `stride`:
 
     t ← one Newton step of each n-gram's cap, towards Σ(q − t)₊ = τ·c
     w = clip(q, 0, t)
-    y ← (y + σ(1 − X(2w − w_previous)))₊
+    y ← (y + Σ(1 − X(2w − w_previous)))₊
     q ← w − τ(d − Xᵀy)
-
-The usual preconditioner takes a position's crowd to be all the pointers that cover it. Those at
-zero do not move, so here only the others count: about 3 of 15 at K = 5, which halves the steps.
-That has no proof of convergence, and the bound does not rest on one.
 
 The iterate is (q, y, Xw) rather than (w, y), so that a step applies X and Xᵀ once each.
 `move_caps` is the first line, for all blocks together; `advance` is the rest, for one block.
@@ -23,18 +19,17 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Complex, Float
 
+from sparse_ae_jax.cfl import stride
 from sparse_ae_jax.cfl.groups import noise, of_members
 from sparse_ae_jax.cfl.layout import Indexed, Prices, look_up
-from sparse_ae_jax.cfl.operators import chain_coverage, coverage, coverage_transpose
+from sparse_ae_jax.cfl.operators import chain_coverage, coverage_transpose
 from sparse_ae_jax.cfl.proximal import Excess, add_excess, clip_to_caps, newton_step, with_lone_cap
 
-# Each step goes this many times as far as a plain one. A pointer that has reached zero then rings
-# for a few steps, so a crowd must thin out slowly: a stretch of 1.7, or a memory of 0.5, diverges.
-_STRETCH, _CROWD_MEMORY = 1.45, 0.8
-_LEAST_CROWD = 2.0
+_STRETCH = 1.45  # Each step goes this many times as far as a plain one. At 1.7 it diverges.
+_OMEGA = 0.36
 _RECENCY = 5  # Gives step k a weight of about k⁴ in `mean_y`.
-_HEAD_START = 1.8  # In plain steps. From 3 on it overshoots.
-_NEAR = 0.75  # The share of its cap above which a pointer damps the Newton step.
+_HEAD_START = 1.4  # In plain steps. From 3 on it overshoots.
+_NEAR = 0.85  # The share of its cap above which a pointer damps the Newton step.
 
 
 class Iterate(NamedTuple):
@@ -49,7 +44,7 @@ class Iterate(NamedTuple):
     q: Float[Array, "K n"]
     y: Float[Array, " n"]
     covered: Float[Array, " n"]
-    crowd: Float[Array, " n"]
+    crowds: stride.Crowds
     imbalance: Complex[Array, ""]
     mean_y: Float[Array, " n"]
     age: Float[Array, ""]
@@ -82,8 +77,8 @@ def init(indexed: Indexed) -> Iterate:
     alone = jnp.minimum(indexed.pointer_costs[0] + shared, prices.lone_entry[0])
     zeros = jnp.zeros(indexed.valid.shape, prices.entry.dtype)
     y = indexed.valid[0] * jnp.maximum(alone, prices.scale)
-    crowd = coverage(indexed, zeros + 0.5)
-    return Iterate(zeros, y, zeros[0], crowd, lax.complex(y[0], y[0]), y, zeros[0, 0])
+    crowds = stride.crowds_of(indexed.valid * (zeros + 0.5))
+    return Iterate(zeros, y, zeros[0], crowds, lax.complex(y[0], y[0]), y, zeros[0, 0])
 
 
 def repriced(now: Iterate, caps: Float[Array, " S"], old: Indexed, prices: Prices) -> Iterate:
@@ -121,15 +116,15 @@ def advance(
     omega = _omega(indexed.prices)
     w = clip_to_caps(indexed.block, now.q, caps)
     covered = chain_coverage(w)
-    crowd = jnp.maximum(chain_coverage(jnp.sign(w)), _CROWD_MEMORY * now.crowd)
-    sigma = omega * indexed.valid[0] / jnp.maximum(crowd, _LEAST_CROWD)
-    y = jnp.maximum(now.y + sigma * (1 + now.covered - 2 * covered), 0)
+    crowds = stride.followed(now.crowds, w)
+    lack = indexed.valid[0] * (1 + now.covered - 2 * covered)
+    y = jnp.maximum(now.y + omega * stride.along(lack, crowds, now.y / omega), 0)
     q = w - _tau(indexed.prices) * (indexed.pointer_costs - coverage_transpose(indexed, y))
     q, y, covered = jax.tree.map(lambda a, b: a + _STRETCH * (b - a), now[:3], (q, y, covered))
     # XLA would hand two real sums to a library, whose threads compete with the other blocks'.
     imbalance = lax.complex(jnp.clip(y, 0, 2 * omega) * jnp.abs(1 - covered), y).sum()
     mean_y = y + (now.mean_y - y) * (now.age / (now.age + _RECENCY))
-    after = Iterate(q, y, covered, crowd, imbalance, mean_y, now.age + 1)
+    after = Iterate(q, y, covered, crowds, imbalance, mean_y, now.age + 1)
     return add_excess(excess, indexed.block, q, caps, _NEAR), after
 
 
@@ -152,7 +147,7 @@ def partly_free(prices: Prices, uses: Float[Array, " S"], draw: ArrayLike) -> Pr
 
 
 def _omega(prices: Prices) -> Float[Array, ""]:
-    return 0.48 * prices.scale
+    return _OMEGA * prices.scale
 
 
 def _tau(prices: Prices) -> Float[Array, "K 1"]:

@@ -14,12 +14,12 @@ from sparse_ae_jax.cfl.search import Search, Split
 from sparse_ae_jax.cfl.workers import to_host
 
 _STALL = 0.9  # A turn that leaves more than this share of the gap is the last.
-_EXCHANGE_STEPS, _EXCHANGE_SWEEPS = 64, 4
-_LEAST_STEPS, _LEAST_COLD_STEPS = 3, 8  # Until then the imbalance swings, and can dip by chance.
-_MOST_STEPS, _MOST_SWEEPS = 48, 8  # Before a first check.
+_EXCHANGE_STEPS, _EXCHANGE_SWEEPS = 40, 4
+_LEAST_STEPS, _LEAST_COLD_STEPS = 3, 6  # Until then the imbalance swings, and can dip by chance.
+_MOST_STEPS, _MOST_SWEEPS = 36, 5  # Before a first check.
 _MOST_ATTEMPTS, _NEAR_MISS = 4, 1.5
-_WARM_AGE, _SETTLED_AGE = 24, 38  # A warm start is worth about so many steps.
-_EASY_STEPS = 24  # Compiling a sweep takes longer than a whole solve of so few.
+_WARM_AGE, _SETTLED_AGE = 15, 24  # A warm start is worth about so many steps.
+_EASY_STEPS = 16  # Compiling a sweep takes longer than a whole solve of so few.
 _STEPS_PER_SWEEP = 10  # The longer a relaxation took, the more a failed check would cost.
 _FIRST_CAUTION = 1.15
 _LEAP = 2.5  # Past this change of scale, the last iterate can be a far worse start than none.
@@ -42,7 +42,7 @@ class Pdhg:
             yield from self._persist(search)
 
     def propose(self, search: Search) -> None:
-        search.try_split(self._split(search))
+        search.try_split(self._relaxed_split(search))
         rounding.by_caps(search, self._caps)
 
     def step(self, search: Search, lean: pdhg.Lean, prices: Prices | None = None) -> None:
@@ -130,10 +130,10 @@ class Pdhg:
     def _exchange(self, search: Search, draws: range) -> Iterator[None]:
         """Hold a random part of the dictionary, and let the rest be dropped and added anew.
 
-        Each draw goes on from the last one's cover even if that was dearer: on a large corpus a
-        draw gains in some places and loses in others, so waiting for a net gain wastes most.
+        Each draw goes on from the last one's cover even if that was dearer, which finds more than
+        going back to the best. What a draw gains in some places is kept by fusion.
         """
-        uses, relaxed = search.best_uses, (jax.device_put(self._now, may_alias=False), self._caps)
+        uses, relaxed = search.best.uses, (jax.device_put(self._now, may_alias=False), self._caps)
         for draw in map(float, draws):
             prices = _partly_free(search.prices, uses, draw)
             for step in range(_EXCHANGE_STEPS):

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from sparse_ae_jax.cfl import certificate
+from sparse_ae_jax.cfl import certificate, fusion
 from sparse_ae_jax.cfl.costs import Costs
-from sparse_ae_jax.cfl.cover import as_mask
+from sparse_ae_jax.cfl.cover import as_mask, slots_of
 from sparse_ae_jax.cfl.instance import Instance
 from sparse_ae_jax.cfl.layout import Indexed, Prices
 from sparse_ae_jax.cfl.workers import to_host
@@ -29,6 +29,13 @@ class Split(NamedTuple):
     charges: certificate.Charges
 
 
+class Tallied(NamedTuple):
+    """A cover: its pointer lengths per block, and each group's uses as shared data."""
+
+    lengths: list[jax.Array]
+    uses: jax.Array
+
+
 def relative_gap(objective: float, lower_bound: float) -> float:
     """(objective − bound)/objective, and 0 for an objective of 0."""
     return 1 - lower_bound / objective if objective > 0 else 0.0
@@ -40,13 +47,14 @@ class Search:
     Attributes:
         prices: The costs in float32, for the solver, as shared data.
         problems: Each block with those prices.
-        best: The best cover's pointer lengths, per block.
-        best_uses: How many of its pointers each group has, as shared data.
     """
 
-    def __init__(self, instance: Instance, costs: Costs, target: float) -> None:
+    def __init__(
+        self, instance: Instance, costs: Costs, target: float, earlier: Tallied | None = None
+    ) -> None:
+        """`earlier` is a good cover at other costs, for the first one here to borrow from."""
         self.workers, self.target = instance.workers, target
-        exact = instance.groups.prices(costs)
+        self._host_prices = exact = instance.groups.prices(costs)
         self._grain = _grain(exact)
         self._terms = len(instance.corpus.tokens) + costs.max_length
         cuts = len(instance.pieces) - len(instance.corpus)
@@ -59,10 +67,19 @@ class Search:
         no_offers = np.zeros(instance.blocks[0].members.shape, np.float32)
         self._no_offers = self.workers.spread(self.workers.share(no_offers))
         self.scale = float(exact.scale)
-        self.best: list[jax.Array] = []
-        self.best_uses: jax.Array | None = None
+        self._rival = earlier
         self.objective, self.lower_bound, self.steps = math.inf, 0.0, 0
         self._records: dict[int, tuple[float, float]] = {}
+
+    @property
+    def has_cover(self) -> bool:
+        return self.objective < math.inf
+
+    @property
+    def best(self) -> Tallied:
+        """The cheapest cover so far."""
+        assert self._rival and self.has_cover
+        return self._rival
 
     @property
     def gap(self) -> float:
@@ -108,7 +125,25 @@ class Search:
         return self.try_cover([lengths for lengths, _ in covers])
 
     def try_cover(self, lengths: list[jax.Array]) -> jax.Array:
-        """Keep a cover if it is the cheapest yet. Returns each group's uses."""
+        """Try a cover and, if that will not do, its fusion with the best. Returns its own uses."""
+        rival = self._rival
+        cover = self._judged(lengths)
+        if rival and not self.converged:
+            fused = fusion.fused(self._on_host(cover), self._on_host(rival), self._host_prices)
+            by_block = fused.reshape(-1, len(lengths[0]))
+            self._judged(self.workers.place(lambda number: by_block[number]))
+        return cover.uses
+
+    def for_every_group(self, value: float) -> jax.Array:
+        """One value in every slot, as shared data."""
+        return self.workers.share(np.full(self.prices.entry.shape, value, np.float32))
+
+    def per_group(self, dtype: type) -> jax.ShapeDtypeStruct:
+        """The shape of a sum over groups, for `Workers.reduce`."""
+        return jax.ShapeDtypeStruct(self.prices.entry.shape, dtype)
+
+    def _judged(self, lengths: list[jax.Array]) -> Tallied:
+        """Count a cover's uses, and keep it unless a cheaper one is known."""
         with jax.enable_x64():
             (uses, entries), pointers = self.workers.reduce(
                 _add_uses,
@@ -119,18 +154,16 @@ class Search:
                 arguments=(self._prices,),
             )
         cost = float(self.workers.collect(pointers).sum() + to_host(entries))
-        if cost < self.objective:
-            self.objective, self.best, self.best_uses = cost, lengths, uses
+        cover = Tallied(lengths, uses)
+        if cost <= self.objective:
+            self.objective, self._rival = cost, cover
         self._record()
-        return uses
+        return cover
 
-    def for_every_group(self, value: float) -> jax.Array:
-        """One value in every slot, as shared data."""
-        return self.workers.share(np.full(self.prices.entry.shape, value, np.float32))
-
-    def per_group(self, dtype: type) -> jax.ShapeDtypeStruct:
-        """The shape of a sum over groups, for `Workers.reduce`."""
-        return jax.ShapeDtypeStruct(self.prices.entry.shape, dtype)
+    def _on_host(self, cover: Tallied) -> fusion.Cover:
+        slots = self.workers.map(slots_of, self.problems, cover.lengths)
+        lengths, slots = (self.workers.collect(each).ravel() for each in (cover.lengths, slots))
+        return fusion.Cover(lengths, slots, to_host(cover.uses))
 
     def _covers(self, offers: list[jax.Array], charges: certificate.Charges) -> list[Any]:
         spread = self.workers.spread(charges)

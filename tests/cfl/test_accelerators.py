@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchmarks.cfl import corpora
 from sparse_ae_jax import cfl
 from sparse_ae_jax.cfl import groups, paths
-from sparse_ae_jax.cfl.layout import NO_GROUP
+from sparse_ae_jax.cfl.layout import NO_GROUP, STRANDS
 from tests.cfl.dense import check_cover
 
 
@@ -18,14 +18,18 @@ from tests.cfl.dense import check_cover
 @given(st.lists(st.sampled_from([0, 1, 2, 15, 16, 17, 256, 700]), min_size=7, max_size=7))
 def test_sums_by_group_equal_bincount(add, counts):
     slots = np.repeat(np.arange(7), counts)
-    padded = np.pad(slots, (0, 4901 - len(slots)), constant_values=NO_GROUP).astype(np.int32)
+    padded = np.pad(slots, (0, 1226 * STRANDS - len(slots)), constant_values=NO_GROUP).astype(
+        np.int32
+    )
     values = np.random.default_rng(0).integers(100, size=len(padded))
-    totals = jax.jit(add)(jnp.ones(7, jnp.complex64), padded, (values + 1j).astype(np.complex64))
+    members = (each.reshape(STRANDS, -1).T.ravel() for each in (padded, np.complex64(values + 1j)))
+    totals = jax.jit(add)(jnp.ones(7, jnp.complex64), *members)
     assert totals.real.tolist() == (1 + np.bincount(slots, values[: len(slots)], 7)).tolist()
     assert totals.imag.tolist() == counts
 
 
-def test_a_cpu_reads_the_same_slots_as_a_plain_gather():
+def test_a_cpu_reads_the_same_slots_as_a_plain_gather(monkeypatch):
+    monkeypatch.setattr(groups, "_CACHED_SLOTS", 0)
     block, prices = cfl.index(corpora.zipf_corpus(2000), max_length=3)
     table = np.random.default_rng(0).random(len(prices.entry), np.float32)
     np.testing.assert_array_equal(jax.jit(groups.to_pointers)(block, table), table[block.groups])

@@ -44,5 +44,5 @@ def test_sweeps_turn_a_poor_relaxation_into_a_good_cover():
     corpus = corpora.zipf_corpus(1500, length=50)
     optimum = programme.build(list(corpus), 3).solve(integral=True).fun
     solve, indexed = jax.jit(cfl.solve), cfl.index(corpus, max_length=3)
-    assert solve(indexed, steps=4, sweeps=0).objective > 1.02 * optimum
-    assert solve(indexed, steps=4).objective <= 1.005 * optimum
+    assert solve(indexed, steps=3, sweeps=0).objective > 1.02 * optimum
+    assert solve(indexed, steps=3).objective <= 1.005 * optimum

@@ -206,7 +206,7 @@ def test_a_path_may_leap_between_any_costs(text, dictionary_cost):
 
 
 def test_a_path_goes_on_from_a_solve_that_ran_out_of_steps(text):
-    cut_short, after = cfl.path(text, [1.0, 0.95], max_steps=10)
+    cut_short, after = cfl.path(text, [1.0, 0.95], max_steps=5)
     assert cut_short.status == "max_steps"
     assert cut_short.lower_bound * 0.9 < after.lower_bound <= after.objective
     check_cover(after, list(text), lambda _: 0.95)

@@ -172,7 +172,7 @@ def test_the_mean_multipliers_bound_more_tightly_than_the_last():
             excess, now = pdhg.advance(no_excess(state[1]), indexed, *state)
             return now, pdhg.move_caps(excess, state[1], indexed.prices, pdhg.Lean())
 
-        now, _ = jax.lax.fori_loop(0, 48, step, (pdhg.init(indexed), 0 * indexed.prices.entry))
+        now, _ = jax.lax.fori_loop(0, 24, step, (pdhg.init(indexed), 0 * indexed.prices.entry))
         return [cfl.lower_bound(indexed, y) for y in (now.y, now.mean_y)]
 
     with jax.enable_x64():

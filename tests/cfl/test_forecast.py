@@ -29,10 +29,10 @@ def test_a_forecast_that_has_seen_a_gap_expects_no_less(forecast, steps, found):
 
 def test_checks_that_come_too_soon_cost_few_steps(monkeypatch):
     corpus = corpora.zipf_corpus(20_000, length=100)
-    usual = cfl.compress(corpus, pointer_cost=2)
-    monkeypatch.setattr(Forecast, "is_relaxed", lambda self, target: self.gap(1) <= 4 * target)
+    usual = cfl.compress(corpus, pointer_cost=2, gap=0.002)
+    monkeypatch.setattr(Forecast, "is_relaxed", lambda self, target: self.gap(1) <= 8 * target)
     monkeypatch.setattr(Forecast, "caution_after", lambda self, sweeps, found: self.caution)
-    hasty = cfl.compress(corpus, pointer_cost=2)
+    hasty = cfl.compress(corpus, pointer_cost=2, gap=0.002)
     assert hasty.status == "converged"
     assert len(set(hasty.history.lower_bound)) >= 3
     assert hasty.steps < usual.steps + 40
