@@ -40,6 +40,7 @@ def compress(
     gap: float = 0.005,
     solver: str = "pdhg",
     max_steps: int = 10_000,
+    check_every: int | None = None,
     devices: Sequence[Any] | None = None,
     progress: bool | None = None,
 ) -> Result:
@@ -60,6 +61,8 @@ def compress(
         gap: Stop once the cover is proved to be within this fraction of the cheapest.
         solver: `"pdhg"`, a primal-dual method, or `"admm"`, the paper's.
         max_steps: Stop after this many steps at one cost.
+        check_every: Also work out a cover and a bound after every so many steps, for a fuller
+            `history`. Each such check takes as long as ten steps or more.
         devices: By default, all of `jax.devices()`.
         progress: Whether to show a progress bar; by default, on a terminal.
 
@@ -73,7 +76,7 @@ def compress(
         if pointer_cost is not None:
             raise ValueError("give either pointer_cost or max_entries, not both")
     costs = checked(max_length, 1.0 if pointer_cost is None else pointer_cost, dictionary_cost)
-    settings = _Settings(gap, solver, max_steps, progress)
+    settings = _Settings(gap, solver, max_steps, progress, check_every)
     check_corpus(corpus)
     if max_entries is not None and max_entries * max_length < len(corpus.vocabulary):
         raise _too_few(max_entries, f"there are {len(corpus.vocabulary):,} distinct tokens")
@@ -131,11 +134,17 @@ class _Settings:
     solver: str
     max_steps: int
     progress: bool | None
+    check_every: int | None = None
 
     def __post_init__(self) -> None:
         checks.number("gap", self.gap, low=0, below=1)
         checks.choice("solver", self.solver, SOLVERS)
         checks.integer("max_steps", self.max_steps)
+        if self.check_every is not None:
+            checks.integer("check_every", self.check_every)
+
+    def checks_after(self, steps: int) -> bool:
+        return self.check_every is not None and steps % self.check_every == 0
 
 
 class _Solved(NamedTuple):
@@ -201,6 +210,10 @@ class _Session:
                     solver.propose(search)
                     status = "interrupted" if interrupted else "max_steps"
                     break
+                if self._settings.checks_after(search.steps):
+                    solver.propose(search)
+                    if search.converged:
+                        break
         if search.workers.any(self._interrupted):
             return "interrupted"
         return "converged" if search.converged else status

@@ -24,7 +24,10 @@ class Html(str):
 
 
 def certificate(result: "Result", *, ax: Axes | None = None) -> Axes:
-    """The best cover's cost and the lower bound by step. The optimum lies between them."""
+    """The best cover's cost and the lower bound by step. The optimum lies between them.
+
+    An easy solve is checked only once, unless `compress` is given `check_every`.
+    """
     ax = style.axes(ax)
     step, objective, bound = result.history
     covered = np.isfinite(objective)

@@ -187,6 +187,20 @@ def test_corpora_of_similar_size_and_other_costs_compile_nothing_new(text, caplo
     assert "Compiling" not in caplog.text
 
 
+@both_solvers
+def test_checks_may_be_asked_for_at_fixed_steps(solver, text):
+    result = cfl.compress(text, solver=solver, gap=0, max_steps=9, check_every=2)
+    step, objective, bound = result.history
+    assert {2, 4, 6, 8, 9} <= set(step.tolist())
+    assert (np.diff(objective) <= 0).all()
+    assert bound[0] < bound[-1] <= objective[-1]
+    check_cover(result, list(text))
+    early = cfl.compress(text, solver=solver, gap=0.9, check_every=1)
+    assert (early.status, early.steps) == ("converged", 1)
+    with pytest.raises(ValueError, match="check_every"):
+        cfl.compress(text, check_every=0)
+
+
 def test_a_path_agrees_with_separate_solves_in_fewer_steps(text):
     costs = [2.0, 0.5, 1.0, 1.5]
     along = cfl.path(text, costs)
