@@ -15,6 +15,7 @@ from benchmarks.harness import Figures, Measurement, Options, expect, measure, m
 from sparse_ae_jax import cfl
 
 _PATHS = {
+    "0.25 to 4": np.geomspace(0.25, 4, 10).tolist(),
     "0.1 to 2": np.geomspace(0.1, 2, 10).tolist(),
     "0.2 to 2": np.linspace(0.2, 2, 10).tolist(),
     "0.1 to 1": np.linspace(0.1, 1, 10).tolist(),

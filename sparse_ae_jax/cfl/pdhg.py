@@ -1,10 +1,10 @@
 """The default solver's step: preconditioned primal-dual hybrid gradient on the relaxation.
 
-With τ = 1/(ω·length) for each pointer, and the step Σ of `stride`:
+With τ = 1/(ω·length) for each pointer, and the preconditioner P of `stride`:
 
     t ← one Newton step of each n-gram's cap, towards Σ(q − t)₊ = τ·c
     w = clip(q, 0, t)
-    y ← (y + Σ(1 − X(2w − w_previous)))₊
+    y ← (y + P(1 − X(2w − w_previous)))₊
     q ← w − τ(d − Xᵀy)
 
 The iterate is (q, y, Xw) rather than (w, y), so that a step applies X and Xᵀ once each.
@@ -25,7 +25,7 @@ from sparse_ae_jax.cfl.layout import Indexed, Prices, look_up
 from sparse_ae_jax.cfl.operators import chain_coverage, coverage_transpose
 from sparse_ae_jax.cfl.proximal import Excess, add_excess, clip_to_caps, newton_step, with_lone_cap
 
-_STRETCH = 1.45  # Each step goes this many times as far as a plain one. At 1.7 it diverges.
+_STRETCH = 1.45  # Each step goes this many times as far as a plain one. From 1.6 it is worse.
 _OMEGA = 0.36
 _RECENCY = 5  # Gives step k a weight of about k⁴ in `mean_y`.
 _HEAD_START = 1.4  # In plain steps. From 3 on it overshoots.

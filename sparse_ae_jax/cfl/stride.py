@@ -1,7 +1,7 @@
 """How far the default solver's multipliers y move in a step: a tridiagonal preconditioner.
 
 The usual one is diagonal, and divides each position's step by the number of pointers over it. Two
-changes each about halve the steps:
+changes each spare two fifths of the steps or more:
 
 - Pointers at zero do not move, so only the others count: about 3 of 15 at K = 5.
 - Shifting y between neighbours changes the worth of only those pointers that begin or end at the
