@@ -10,7 +10,7 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Inexact, Int
 
-from sparse_ae_jax.cfl.layout import LONE, NO_GROUP, OUTSIDE, STRANDS, Block, look_up
+from sparse_ae_jax.cfl.layout import LONE, NO_GROUP, OUTSIDE, Block, look_up, unbraided
 
 _TILE = 16
 _CACHED_SLOTS = 2**20
@@ -60,7 +60,7 @@ def add_in_turn(totals: Array, groups: Int[Array, " M"], values: Array) -> Array
 
 def add_by_tree(totals: Array, groups: Int[Array, " M"], values: Array) -> Array:
     """The accelerators' form of `add_by_group`, for `groups` in the order of a block's members."""
-    groups, values = (each.reshape(-1, STRANDS).T.ravel() for each in (groups, values))
+    groups, values = unbraided(groups), unbraided(values)
     changes = groups[1:] != groups[:-1]
     sums = _running_sums(values, jnp.pad(changes, (1, 0), constant_values=True))
     last = jnp.pad(changes, (0, 1), constant_values=True) & (groups != NO_GROUP)

@@ -12,7 +12,7 @@ import pandas
 from sparse_ae_jax.cfl import costs as costs_
 from sparse_ae_jax.cfl.corpus import Corpus
 from sparse_ae_jax.cfl.costs import CostLike, Costs, Ngram
-from sparse_ae_jax.cfl.layout import FIRST_GROUP, LONE, NO_GROUP, STRANDS, Block, Indexed, Prices
+from sparse_ae_jax.cfl.layout import FIRST_GROUP, LONE, NO_GROUP, Block, Indexed, Prices, braided
 from sparse_ae_jax.cfl.packing import SMALL_BLOCK, Packing, pack, padded_size
 from sparse_ae_jax.runtime import checks
 
@@ -228,7 +228,7 @@ def as_block(groups: np.ndarray, capacity: int) -> Block:
     # Sorting slot and position as one integer is several times as fast as `argsort`.
     pairs = np.full(capacity, NO_GROUP << 32 | NO_GROUP)
     pairs[: len(members)] = np.sort(groups.ravel()[members].astype(np.int64) << 32 | members)
-    pairs = pairs.reshape(STRANDS, -1).T.ravel()
+    pairs = braided(pairs)
     return Block._make([groups, pairs.astype(np.int32), (pairs >> 32).astype(np.int32)])
 
 

@@ -5,7 +5,7 @@ value per pointer is a `(K, n)` array: entry `[k, i]` belongs to the span of k +
 The pointers of one n-gram form a *group*, and anything per group is a vector of S slots.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -17,9 +17,8 @@ LONE = 1
 FIRST_GROUP = 2
 NO_GROUP = 2**31 - 1
 """Pads `Block.members` and `Block.member_groups`."""
-STRANDS = 4
-"""Members are sorted by group, cut into this many strands, and listed from each in turn. Adds to
-one group's total then need not wait for each other."""
+
+_STRANDS = 4
 
 
 class Block(NamedTuple):
@@ -27,7 +26,7 @@ class Block(NamedTuple):
 
     Attributes:
         groups: The slot of every span.
-        members: The flat positions in `groups` of the grouped pointers, in `STRANDS`.
+        members: The flat positions in `groups` of the grouped pointers, sorted and `braided`.
         member_groups: Their slots.
     """
 
@@ -83,6 +82,19 @@ class Indexed(NamedTuple):
 def unrolled(max_length: int) -> bool:
     """Whether to unroll a scan over the lengths. Its rows then fuse, at O(K²) work."""
     return max_length <= 5
+
+
+def braided(by_group: Any) -> Any:
+    """Cut a sorted vector into strands, and list from each in turn.
+
+    On a CPU, adds to one group's total then need not wait for each other.
+    """
+    return by_group.reshape(_STRANDS, -1).T.ravel()
+
+
+def unbraided(members: Array) -> Array:
+    """The inverse of `braided`."""
+    return members.reshape(-1, _STRANDS).T.ravel()
 
 
 def look_up(table: Array, indices: Int[Array, "..."]) -> Array:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchmarks.cfl import corpora
 from sparse_ae_jax import cfl
 from sparse_ae_jax.cfl import groups, paths
-from sparse_ae_jax.cfl.layout import NO_GROUP, STRANDS
+from sparse_ae_jax.cfl.layout import NO_GROUP, braided
 from tests.cfl.dense import check_cover
 
 
@@ -18,11 +18,9 @@ from tests.cfl.dense import check_cover
 @given(st.lists(st.sampled_from([0, 1, 2, 15, 16, 17, 256, 700]), min_size=7, max_size=7))
 def test_sums_by_group_equal_bincount(add, counts):
     slots = np.repeat(np.arange(7), counts)
-    padded = np.pad(slots, (0, 1226 * STRANDS - len(slots)), constant_values=NO_GROUP).astype(
-        np.int32
-    )
+    padded = np.pad(slots, (0, 4904 - len(slots)), constant_values=NO_GROUP).astype(np.int32)
     values = np.random.default_rng(0).integers(100, size=len(padded))
-    members = (each.reshape(STRANDS, -1).T.ravel() for each in (padded, np.complex64(values + 1j)))
+    members = braided(padded), braided((values + 1j).astype(np.complex64))
     totals = jax.jit(add)(jnp.ones(7, jnp.complex64), *members)
     assert totals.real.tolist() == (1 + np.bincount(slots, values[: len(slots)], 7)).tolist()
     assert totals.imag.tolist() == counts
